@@ -15,11 +15,12 @@ sphinx:
   local_extensions:
     book._ext: ..
   config:
-    # Listed in full to leave out Jupyter Book's launchers and comments, which load from the web.
+    # Listed in full to leave out sphinx-thebe, whose script throws an error on every page.
     extensions:
       - myst_nb
       - jupyter_book
       - sphinx_book_theme
+      - sphinx_comments # switched off, but Jupyter Book configures it
       - sphinx_copybutton
       - sphinx_design
       - sphinx_external_toc

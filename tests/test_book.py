@@ -26,7 +26,8 @@ PHONE = {"width": 375, "height": 740}
 
 SETTLED = """async () => {
   await window.MathJax?.startup?.promise;
-  const drawing = () => window.vegaEmbed && document.querySelector(".chart-view:not([data-finished])");
+  const drawing = () =>
+    window.vegaEmbed && document.querySelector(".chart-view:not([data-finished])");
   for (let tick = 0; tick < 600 && drawing(); tick++) await new Promise((go) => setTimeout(go, 50));
 }"""
 READ = """() => {
