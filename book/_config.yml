@@ -38,6 +38,9 @@ sphinx:
     html_theme_options:
       use_download_button: false
       home_page_in_toc: true
+    # A reference to one of the package's own names must resolve.
+    nitpicky: true
+    nitpick_ignore_regex: [["py:.*", '(?!rerand\.).*']]
     myst_heading_anchors: 3
     # A dollar sign beside a digit or a space is money, not maths.
     myst_dmath_allow_digits: false

@@ -41,6 +41,7 @@ READ = """() => {
     badMaths: all("mjx-merror, mjx-mtext[style*='red']").length,
     emptyCharts: all(".chart-view").filter((view) => !view.querySelector(marks)).length,
     unevaluated: all(".problematic, .system-message").map((node) => node.textContent),
+    tracebacks: all(".output.traceback").length,
     links: all("a[href]").map((link) => link.href),
     width: document.documentElement.scrollWidth,
     reach: Math.max(0, ...all("article :is(p, table, pre, img, svg)").map((node) => {
@@ -89,6 +90,7 @@ def faults(page, path):
         "raw TeX": seen["badMaths"] or re.findall(r"\\[A-Za-z(\[]+|\$\$|\$[A-Za-z]\S*", prose),
         "directive": re.findall(r"^# ?\|.*", seen["code"] + "\n" + prose, re.MULTILINE),
         "unevaluated": seen["unevaluated"] or re.findall(r"\{eval\}", prose),
+        "traceback": seen["tracebacks"],
         "broken link": sorted(filter(leads_nowhere, set(seen["links"]))),
         "overflow": width > page.viewport_size["width"] + 1 and f"{width} pixels wide",
         "network request": outside,
@@ -149,6 +151,7 @@ BAD = [
     ("raw TeX", "<mjx-container><mjx-merror>Missing brace</mjx-merror></mjx-container>"),
     ("directive", '<div class="cell"><pre>x = 1\n#| export</pre></div>'),
     ("unevaluated", "<p>About {eval}<code>p</code>.</p>"),
+    ("traceback", '<div class="output traceback">ValueError</div>'),
     ("broken link", '<a href="absent.html">Away</a>'),
     ("broken link", '<a href="#absent">Down</a>'),
     ("overflow", '<div style="width: 900px">Wide</div>'),

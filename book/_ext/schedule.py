@@ -24,12 +24,18 @@ def select_pages(app, config):
 
 
 def one_page_a_task(docnames, workers):
-    """Start the slow pages first. Sphinx's own batches would put every essay on one core."""
-    return [[name] for name in sorted(docnames, key=lambda name: not name.startswith(ARGUMENTS))]
+    """Sphinx's own batches would put every essay on one core.
+
+    It takes waiting tasks from the end, so the slow pages go last in order to start first.
+    """
+    return [[name] for name in sorted(docnames, key=lambda name: name.startswith(ARGUMENTS))]
 
 
 def parallel_reading(app, env, docnames):
     app.parallel = 2  # `jupyter-book build` has no option for this
+    # These do nothing while pages are read, but do not say so.
+    for name in ("sphinx_multitoc_numbering", "sphinx-mathjax-offline"):
+        app.extensions[name].parallel_read_safe = True
 
 
 def serial_writing(app, env):
