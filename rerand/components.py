@@ -65,36 +65,36 @@ def _gather(bits: Array, first: Array, last: Array, needs: Array) -> Array:
 
 # %% ../nbs/connectivity/00_components.ipynb #ff064621
 @inline
-def _same_key(bits: Array, flips: Array, found: Array, a: int, b: int) -> bool:
-    differ = U(0)
-    for w in range(bits.shape[1]):
-        differ |= (
-            bits[found[a, 0], w]
-            ^ flips[found[a, 1], w]
-            ^ bits[found[b, 0], w]
-            ^ flips[found[b, 1], w]
-        )
-    return bool(differ == 0)
+def _link(bits: Array, flips: Array, found: Array, words: int) -> Array:
+    power = int(math.log2(len(found) + 1)) + 3
+    latest, before = np.full(1 << power, -1, np.int32), np.empty(len(found), np.int32)
+    keys = np.zeros((len(found) + 1, words), np.uint64)  # An empty slot points to the spare row.
+    for entry in range(len(found)):
+        mixed = U(0)
+        for w in range(words):
+            keys[entry, w] = bits[found[entry, 0], w] ^ flips[found[entry, 1], w]
+            mixed = (mixed ^ keys[entry, w]) * U(0x9E3779B97F4A7C15)
+        slot = mixed >> U(64 - power)
+        while True:
+            other, differ = latest[slot], U(0)
+            for w in range(words):
+                differ |= keys[other, w] ^ keys[entry, w]
+            if not differ * U(other >= 0):
+                break
+            slot = (slot + U(1)) & U(len(latest) - 1)
+        before[entry], latest[slot] = other, entry
+    return before
 
 
 @kernel
 def _chain(bits: Array, flips: Array, found: Array) -> Array:
     """For each entry, the one before it that has the same key, or -1."""
-    power = int(math.log2(len(found) + 1)) + 3
-    latest, before = np.full(1 << power, -1, np.int32), np.empty(len(found), np.int32)
-    for entry in range(len(found)):
-        mixed = U(0)
-        for w in range(bits.shape[1]):
-            mixed ^= bits[found[entry, 0], w] ^ flips[found[entry, 1], w]
-            mixed *= U(0x9E3779B97F4A7C15)
-        slot = mixed >> U(64 - power)
-        while latest[slot] >= 0 and not _same_key(bits, flips, found, U(latest[slot]), entry):
-            slot = (slot + U(1)) & U(len(latest) - 1)
-        before[entry], latest[slot] = latest[slot], entry
-    return before
+    if bits.shape[1] == 1:  # The usual case gets a copy of the code without the loops over words.
+        return _link(bits, flips, found, 1)
+    return _link(bits, flips, found, bits.shape[1])
 
 # %% ../nbs/connectivity/00_components.ipynb #3df35409
-def _cliques(space: Space, bits: Array, per_bucket: int = 2**14) -> Iterator[tuple[Array, Array]]:
+def _cliques(space: Space, bits: Array, per_bucket: int = 2**16) -> Iterator[tuple[Array, Array]]:
     """Bucket by bucket: the row that holds each key, and the entry before it with that key."""
     needs, flips = _moves(space)
     flat = np.ascontiguousarray(bits).reshape(len(bits), flips.shape[1])
@@ -124,16 +124,15 @@ def _root(parent: Array, row: int) -> int:
 @kernel
 def _unite(parent: Array, rows: Array, before: Array) -> int:
     """Join the holders of each key, and count the edges among them."""
-    earlier = np.zeros(len(rows), np.int64)
+    holders = np.zeros(len(rows), np.int32)
     for entry in range(len(rows)):
-        if before[entry] >= 0:
-            other = U(before[entry])
-            earlier[entry] = earlier[other] + 1
-            a, b = parent[U(rows[entry])], parent[U(rows[other])]
-            if a != b:
-                a, b = _root(parent, a), _root(parent, b)
-                parent[U(rows[entry])] = parent[U(rows[other])] = parent[U(max(a, b))] = min(a, b)
-    return int(earlier.sum())
+        other = U(entry if before[entry] < 0 else before[entry])
+        holders[entry] = holders[other] + 1
+        a, b = parent[U(rows[entry])], parent[U(rows[other])]
+        if a != b:
+            a, b = _root(parent, a), _root(parent, b)
+            parent[U(rows[entry])] = parent[U(rows[other])] = parent[U(max(a, b))] = min(a, b)
+    return int(holders.sum()) - len(rows)
 
 
 @kernel
@@ -196,19 +195,21 @@ def mirror_rows(space: Space, bits: Array, pair: tuple[int, int]) -> Array | Non
     return order if np.array_equal(images[order], bits) else None
 
 # %% ../nbs/connectivity/00_components.ipynb #ddf7c715
-def afford_components(space: Space, rows: float | None = None) -> None:
-    """Refuse a graph that is too large. Without `rows`, a pilot estimates their number."""
+def afford_components(space: Space, rows: float | None = None) -> float:
+    """The estimated seconds for a graph, or `TooLarge`. Without `rows`, their number is estimated."""
     layout, words = space.layout, math.prod(space.shape)
     moves = layout.items * math.comb(layout.arms, 2)
     keys = int(layout.table.sum(axis=0) @ np.arange(layout.arms))
     if rows is None:
         rows = unlog(layout.log_count)
         rows *= rough_share(space) if 1e6 < rows < 1e30 else 1
+    seconds = rows * (2 * moves + keys * (20 + 5 * words)) * 1e-9
     afford(
         "The swap graph of this design",
         "Use rerand.diagnose(design), which needs no list of the assignments.",
-        seconds=rows * (2 * moves + keys * (20 + 5 * words)) * 1e-9,
+        seconds=seconds,
         memory=rows * (16 * words + 40) + 24 * moves * words,
     )
     if rows >= 2**31:
         raise TooLarge("A swap graph holds at most 2**31 assignments. Use rerand.diagnose(design).")
+    return seconds

@@ -7,9 +7,8 @@ __all__ = ['swap_graph', 'expected_degree', 'SwapGraph']
 from concurrent.futures import Executor
 from typing import Any
 
-from .components import afford_components, swap_count
+from .components import swap_count
 from .design import Design
-from .enumeration import listing
 from .hunt import LOOSEN, TooTight
 from .swapgraph import SwapGraph, admissible_share, sizes_sentence, swap_space
 
@@ -37,12 +36,11 @@ def swap_graph(
         A `concurrent.futures.Executor` to list the assignments on, in place of local threads.
     """
     space = swap_space(design, assignment, executor)
-    afford_components(space)
-    bits, _ = listing(space, executor)
-    if not len(bits):
+    graph = SwapGraph.of(design, space, executor)
+    if not len(graph):
         which = "" if design.layout.fixed else f" {sizes_sentence(design, space)}"
         raise TooTight(f"No assignment passes the balance rule.{which} {LOOSEN}")
-    return SwapGraph.of(design, space, bits)
+    return graph
 
 # %% ../nbs/essays/02_size.ipynb #2c1ede8f
 def expected_degree(

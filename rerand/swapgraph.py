@@ -20,7 +20,7 @@ from .calibration import space_of
 from .components import afford_components, components, edge_list, mirror_rows, swap_count
 from .design import Design, check_design
 from .drawing import network_chart, sizes_chart
-from .enumeration import census, is_cheap
+from .enumeration import census, is_cheap, listing
 from .hunt import batch_size, candidate_seconds, over_candidates, rough_share
 from .jit import Array
 from .layout import table_ways
@@ -107,8 +107,10 @@ class SwapGraph(Explained):
     edges: int
 
     @classmethod
-    def of(cls, design: Design, space: Space, bits: Array) -> "SwapGraph":
-        """The graph of the listing `bits` of a space."""
+    def of(cls, design: Design, space: Space, executor: Executor | None = None) -> "SwapGraph":
+        """The graph of a design's `swap_space`, which may turn out to be empty."""
+        afford_components(space)
+        bits, _ = listing(space, executor)
         afford_components(space, len(bits))
         labels, sizes, edges = components(space, bits)
         return cls(Assignments(design, bits, "exact"), space, labels, tuple(sizes.tolist()), edges)

@@ -162,7 +162,7 @@ def test_an_empty_set():
 
 @pytest.mark.parametrize("n", [36, 44, 200, 10_000])
 def test_a_large_graph_is_refused_before_it_is_listed(n, monkeypatch):
-    monkeypatch.setattr("rerand.graph.listing", None)
+    monkeypatch.setattr("rerand.swapgraph.listing", None)
     with pytest.raises(rr.TooLarge, match="diagnose"):
         rr.swap_graph(essay_design(np.random.default_rng(0).normal(size=n)))
 
