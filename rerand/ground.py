@@ -56,7 +56,7 @@ class Gauge(NamedTuple):
         band = float((1 + slack.sum()) ** 2 - 1 + 1e-11)
         return cls(padded, origin, terms, 1 / np.maximum(stride, 1), band)
 
-# %% ../nbs/engines/06b_ground.ipynb #535a9f12
+# %% ../nbs/engines/06b_ground.ipynb #fa6a3f97
 @instruction
 def _greatest(_: Any, vector: Any) -> Any:
     def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
@@ -76,7 +76,7 @@ def shifted(sums: Array, rows: Array, at: tuple[int, int, int, int], column: int
         return vector
     return vector + (load(rows, at[2] + column, 8) - load(rows, at[3] + column, 8))
 
-
+# %% ../nbs/engines/06b_ground.ipynb #deba1c15
 @inline
 def term_gauge(
     sums: Array, rows: Array, at: tuple[int, int, int, int], first: int, last: int, norm: int
@@ -146,8 +146,8 @@ class Seats(NamedTuple):
     twins: Array
 
     @classmethod
-    def of(cls, layout: Layout) -> "Seats":
-        """The seats of a layout with fixed sizes."""
+    def of(cls, layout: Layout, fair: bool) -> "Seats":
+        """The seats of a layout; `fair` weighs each block by its items and not by its pairs."""
         table, pairs = layout.table, list(combinations(range(layout.arms), 2))
         first = (table.cumsum() - table.ravel()).reshape(table.shape)
         arms = np.indices(table.shape)[1]
@@ -155,7 +155,8 @@ class Seats(NamedTuple):
         sides = sides[sides[:, 1] * sides[:, 4] > 0]
         if not len(sides):
             raise ValueError("No block holds two arms, so there is nothing to swap.")
-        weight = (sides[:, 1] * sides[:, 4]).cumsum()
+        crowd = table.sum(axis=1)[layout.block[sides[:, 0]]] if fair else 1
+        weight = (sides[:, 1] * sides[:, 4] / crowd).cumsum()
         ends = (weight / weight[-1] * 2.0**53).astype(np.int64)
         guide = np.searchsorted(ends, np.arange(2**12) << 41, side="right")
         twins = [pair for pair in pairs if (table[:, pair[0]] == table[:, pair[1]]).all()]
@@ -164,7 +165,7 @@ class Seats(NamedTuple):
             arm, layout.block, first, sides, ends, guide, np.array(twins, int).reshape(-1, 2)
         )
 
-
+# %% ../nbs/engines/06b_ground.ipynb #779b2dcb
 class Ground(NamedTuple):
     """All that the stepping kernel needs to know of a space."""
 
@@ -182,15 +183,16 @@ def check_walkable(layout: Layout) -> None:
         )
 
 
-def ground_of(space: Space) -> Ground:
+def ground_of(space: Space, fair: bool = False) -> Ground:
     """The ground of a space with fixed sizes, made once."""
     layout = space.layout
     check_walkable(layout)
     if not layout.fixed:
         raise ValueError("A walk keeps the arm sizes. Choose them first, with space.given(table).")
-    if "ground" not in space.cache:
+    if "gauge" not in space.cache:
         blank = Form.term(np.zeros((layout.arms - 1, layout.items, 1)), np.zeros(1), SQUARES, 1)
         form = blank if space.rule is None else space.form
-        space.cache["ground"] = Ground(Seats.of(layout), Gauge.of(form), Referee.of(form))
-    ground: Ground = space.cache["ground"]
-    return ground
+        space.cache["gauge"] = Gauge.of(form), Referee.of(form)
+    if ("seats", fair) not in space.cache:
+        space.cache["seats", fair] = Seats.of(layout, fair)
+    return Ground(space.cache["seats", fair], *space.cache["gauge"])

@@ -21,6 +21,7 @@ from .jit import Array
 from .space import Space
 from .streams import Seed, key_from
 from .text import Explained, one_of, plural
+from .walk import walked_sample
 
 # %% ../nbs/engines/08_sampling.ipynb #4fc6da5d
 METHODS = ("auto", "exact", "hunt", "walk")
@@ -125,7 +126,8 @@ def sample(
     method
         "hunt" rejects inadmissible candidates, and "exact" picks from the full list. Both give
         independent draws, and "auto" takes the cheaper. "walk" is for very tight rules: each draw
-        follows the design's law, but the draws are correlated.
+        follows the design's law, but the draws may be correlated, and `effective_size` says
+        what they are worth. Its chains start from a few hunted draws, and keep their arm sizes.
     rng
         A seed or a NumPy Generator. The same seed gives the same draws on any number of threads.
     executor
@@ -140,6 +142,9 @@ def sample(
         method = "exact" if listable and price(space)[0] < hunt_seconds(space, size) else "hunt"
     if method == "hunt":
         return Assignments(design, hunt(space, size, key, executor=executor), method, None, size)
+    if method == "walk":
+        bits, worth = walked_sample(space, size, key, executor)
+        return Assignments(design, bits, method, None, worth)
     every = admissible_set(design, executor=executor)
     afford(f"{size:,} draws", "Ask for fewer.", memory=size * (8.0 + every.bits[0].nbytes))
     picks = np.random.default_rng(key).choice(len(every), size, p=every.probabilities)

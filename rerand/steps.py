@@ -5,16 +5,17 @@ __all__ = ['PLAIN', 'Moves', 'run_chains', 'step_seconds']
 
 # %% ../nbs/engines/06c_steps.ipynb #4b6db4ab
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .ground import Gauge, Referee, Seats, admits, ground_of, shifted, term_gauge
-from .jit import Array, I, U, high_product, inline, kernel, lowest
+from .jit import Array, I, U, high_product, inline, instruction, kernel, lowest
 from .space import Space
 from .streams import State, next_below, next_word, open_stream
 from .vectors import load, store
 
-# %% ../nbs/engines/06c_steps.ipynb #96d77e3d
+# %% ../nbs/engines/06c_steps.ipynb #c245d7c3
 @dataclass(frozen=True)
 class Moves:
     """What a walk may do besides swapping inside the admissible set.
@@ -28,16 +29,22 @@ class Moves:
         its excess over the rule, as a share of the bound, grows by this much.
     patience
         The most proposals in one excursion. A longer one goes back to where it left.
+    lazy
+        Whether a coin adds one step to each run of steps.
+    fair
+        Whether blocks are chosen in proportion to their items, and not to their pairs of items.
     """
 
     mirror: bool = False
     temperature: float = 0.0
     patience: int = 256
+    lazy: bool = False
+    fair: bool = False
 
 
 PLAIN = Moves()
 
-# %% ../nbs/engines/06c_steps.ipynb #5f7644e8
+# %% ../nbs/engines/06c_steps.ipynb #3cc994d0
 @inline
 def _propose(
     sides: Array, ends: Array, guide: Array, state: State
@@ -57,7 +64,7 @@ def _propose(
     p, q = I(high_product(word, left)), I(high_product(word * left, right))
     return sides[t, 0] + p, sides[t, 3] + q, sides[t, 2], sides[t, 5], state
 
-
+# %% ../nbs/engines/06c_steps.ipynb #05d2ca70
 @inline
 def _flip(bits: Array, arm: int, i: int, j: int) -> None:
     if arm:
@@ -85,7 +92,7 @@ def _swap(
     for column in range(0, len(sums), 8):
         store(sums, column, shifted(sums, rows, at, column))
 
-
+# %% ../nbs/engines/06c_steps.ipynb #cf519243
 @inline
 def _seat(seats: Seats, gauge: Gauge, bits: Array, order: Array, sums: Array) -> None:
     """Seat the items of an assignment, and add up its rows."""
@@ -102,7 +109,7 @@ def _seat(seats: Seats, gauge: Gauge, bits: Array, order: Array, sums: Array) ->
         for column in range(0, len(sums), 8):
             store(sums, column, load(sums, column, 8) + load(rows, at + column, 8))
 
-
+# %% ../nbs/engines/06c_steps.ipynb #2422992b
 @inline
 def _exchange(bits: Array, a: int, b: int, items: int) -> None:
     for w in range(bits.shape[2]):
@@ -124,7 +131,19 @@ def _mirror(twins: Array, referee: Referee, bits: Array, items: int, state: Stat
             _exchange(bits, twins[t, 0], twins[t, 1], items)
     return state
 
+# %% ../nbs/engines/06c_steps.ipynb #9cd1400d
+@instruction
+def _lent(_: Any, array: Any) -> Any:
+    """A view of an array that the caller keeps alive, so that no references to it are counted."""
 
+    def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, code, args[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), emit
+
+# %% ../nbs/engines/06c_steps.ipynb #b77db299
 @kernel
 def _advance(
     seats: Seats,
@@ -138,8 +157,9 @@ def _advance(
     steps: int,
     state: State,
 ) -> tuple[int, int, State]:
-    sides, ends, guide = seats.sides, seats.ends, seats.guide
-    rows, terms, stiffness, band = gauge.rows, gauge.terms, gauge.stiffness, gauge.band
+    sides, ends, guide = _lent(seats.sides), _lent(seats.ends), _lent(seats.guide)
+    rows, terms, stiffness = _lent(gauge.rows), _lent(gauge.terms), _lent(gauge.stiffness)
+    bits, order, sums, band = _lent(bits), _lent(order), _lent(sums), gauge.band
     accepted = proposed = level = away = depth = 0
     while steps:
         p, q, a, b, state = _propose(sides, ends, guide, state)
@@ -173,20 +193,20 @@ def _advance(
             accepted, steps, away, depth = accepted + depth, steps - 1, 0, 0
     return accepted, proposed, state
 
-
+# %% ../nbs/engines/06c_steps.ipynb #aed93527
 @kernel
 def _chains(
     seats: Seats,
     gauge: Gauge,
     referee: Referee,
-    moves: tuple[bool, float, int],
+    moves: tuple[bool, float, int, int],
     starts: Array,
     key: Array,
     first: int,
     thin: int,
     out: Array,
 ) -> tuple[int, int]:
-    mirror, steep, patience = moves
+    mirror, steep, patience, lazy = moves
     order, sums = np.empty(len(seats.arm), np.int64), np.empty(len(gauge.offset))
     bits, trail = starts[:1].copy(), np.empty((patience, 2), np.int64)
     flat, accepted, proposed = bits.reshape(bits.size), 0, 0
@@ -199,8 +219,9 @@ def _chains(
                 state = _mirror(seats.twins, referee, bits, len(order), state)
             if mirror or not record:
                 _seat(seats, gauge, bits, order, sums)
+            extra, state = next_below(state, 2) if lazy else (0, state)
             swaps, tries, state = _advance(
-                seats, gauge, referee, bits, order, sums, trail, steep, thin, state
+                seats, gauge, referee, bits, order, sums, trail, steep, thin + extra, state
             )
             accepted, proposed = accepted + swaps, proposed + tries
             if mirror:
@@ -209,7 +230,7 @@ def _chains(
                 out[c, record, w] = flat[w]
     return accepted, proposed
 
-
+# %% ../nbs/engines/06c_steps.ipynb #f6b9d4d6
 def run_chains(
     space: Space,
     starts: Array,
@@ -224,9 +245,10 @@ def run_chains(
     `starts` holds the bits of one admissible assignment, or of one for each chain. Gives the bits,
     with the shape (chains, records, planes, words), and the numbers of swaps made and proposed.
     """
-    ground = ground_of(space)
+    ground = ground_of(space, moves.fair)
     steep = 1 / moves.temperature if moves.temperature else 0.0
-    options = bool(moves.mirror and len(ground.seats.twins)), steep, max(1, moves.patience)
+    mirror = bool(moves.mirror and len(ground.seats.twins))
+    options = mirror, steep, max(1, moves.patience), int(moves.lazy)
     starts = np.array(starts, np.uint64, order="C").reshape(-1, *space.shape)
     out = np.empty((len(numbers), records, starts[0].size), np.uint64)
     accepted, proposed = _chains(*ground, options, starts, key, numbers.start, thin, out)

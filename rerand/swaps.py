@@ -84,7 +84,7 @@ def read_probes(design: Design, probes: Any) -> Array:
         raise ValueError(f"A probe is missing or infinite for {roster.named(bad)}. Fill it in.")
     return np.column_stack([roster.item_means(probe) for probe in values.T])
 
-
+# %% ../nbs/engines/06d_swaps.ipynb #5cf4eb50
 def differences(layout: Layout, bits: Array, probes: Array) -> Array:
     """Each probe's difference between the second arm and the first, one row an assignment."""
     memory = 8.0 * len(bits) * probes.shape[1]
