@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .forms import ABSOLUTE, SQUARES, Form, _score
+from .forms import ABSOLUTE, LARGEST, SQUARES, Form, _score
 from .jit import Array, inline, instruction, kernel
 from .layout import Layout
 from .space import Space
@@ -22,24 +22,27 @@ from .vectors import aligned, larger, load, magnitude, total
 def _on_grid(rows: Array, offset: Array) -> tuple[Array, Array, Array]:
     """Rows and offset that add without rounding, and how far each column's sum may have moved."""
     reach = np.abs(offset) + (np.abs(rows).max(axis=0).sum(axis=0) + 4 * np.abs(rows).max((0, 1)))
-    step = np.ldexp(1.0, np.frexp(reach)[1] - 51)
-    # Half a step for each item here, and as much again for the rounding in the rule's own sums.
-    return np.rint(rows / step) * step, np.rint(offset / step) * step, step * (rows.shape[1] + 4)
+    step = np.ldexp(1.0, np.frexp(reach)[1] - 52)
+    rounded = np.rint(rows / step) * step
+    # The rule's own sums round too: once for every eight items, and a few times more.
+    theirs = 2.0**-53 * reach * (rows[..., 0].size / 8 + len(rows) + 16)
+    slack = np.abs(rounded - rows).max(axis=0).sum(axis=0) + step + theirs
+    return rounded, np.rint(offset / step) * step, slack
 
 # %% ../nbs/engines/06b_ground.ipynb #c97861d6
 class Gauge(NamedTuple):
     """A rule, laid out for running sums.
 
     `rows[a, i]` is what item i adds in arm a. Each row of `terms` holds a first column, a last and
-    a norm. `stiffness` weighs each term's excess against what one swap does to it. Gauges within
-    `band` of 1 are too close to call.
+    a norm. `stiffness` weighs each term's excess against what one swap does to it. A term whose
+    squared length is within its `band` of 1 is too close to call.
     """
 
     rows: Array
     offset: Array
     terms: Array
     stiffness: Array
-    band: float
+    band: Array
 
     @classmethod
     def of(cls, form: Form) -> "Gauge":
@@ -53,7 +56,8 @@ class Gauge(NamedTuple):
         padded[1:, :, at], origin[at] = rows, offset
         stride = np.add.reduceat(2 * rows.var(axis=1).mean(axis=0), form.edges[:-1])
         terms = np.column_stack([edges[:-1], edges[1:], form.norms])
-        band = float((1 + slack.sum()) ** 2 - 1 + 1e-11)
+        gather = (ufunc.reduceat(slack, form.edges[:-1]) for ufunc in (np.maximum, np.add))
+        band = (1 + np.where(form.norms == LARGEST, *gather)) ** 2 - 1 + 1e-15 * (widths + 8)
         return cls(padded, origin, terms, 1 / np.maximum(stride, 1), band)
 
 # %% ../nbs/engines/06b_ground.ipynb #fa6a3f97

@@ -159,17 +159,18 @@ def _advance(
 ) -> tuple[int, int, State]:
     sides, ends, guide = _lent(seats.sides), _lent(seats.ends), _lent(seats.guide)
     rows, terms, stiffness = _lent(gauge.rows), _lent(gauge.terms), _lent(gauge.stiffness)
-    bits, order, sums, band = _lent(bits), _lent(order), _lent(sums), gauge.band
+    bits, order, sums, band = _lent(bits), _lent(order), _lent(sums), _lent(gauge.band)
     accepted = proposed = level = away = depth = 0
     while steps:
         p, q, a, b, state = _propose(sides, ends, guide, state)
         i, j = order[U(p)], order[U(q)]
-        at, worst, excess = _rows_at(rows, a, b, i, j), 0.0, 0.0
+        at, least, most, excess = _rows_at(rows, a, b, i, j), 0.0, 0.0, 0.0
         for t in range(len(terms)):
             value = term_gauge(sums, rows, at, terms[t, 0], terms[t, 1], terms[t, 2])
-            worst, excess = max(worst, value), max(excess, (value - 1) * stiffness[t])
-        inside = worst <= 1 + band
-        if inside and worst > 1 - band:
+            least, most = max(least, value - band[t]), max(most, value + band[t])
+            excess = max(excess, (value - 1) * stiffness[t])
+        inside = least <= 1
+        if inside and most > 1:
             _swap(rows, bits, order, sums, p, q, a, b)
             inside = admits(referee, bits)
             _swap(rows, bits, order, sums, p, q, a, b)
@@ -258,5 +259,5 @@ def run_chains(
 def step_seconds(space: Space) -> float:
     """The estimated seconds to propose one swap and judge it."""
     ground = ground_of(space)
-    far = 4 if ground.gauge.rows.nbytes > 4e6 else 1
-    return 1e-9 * far * (6 + len(ground.gauge.offset) / 8 + 3 * (len(ground.seats.ends) > 1))
+    far = 3 if ground.gauge.rows.nbytes > 4e6 else 1
+    return 1e-9 * far * (12 + len(ground.gauge.offset) / 8 + 3 * (len(ground.seats.ends) > 1))
