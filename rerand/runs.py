@@ -7,7 +7,7 @@ __all__ = ['LEAST_WORTH', 'SPLIT', 'UNMIXED', 'STUCK', 'QUIET', 'ADVICE', 'Run',
 # %% ../nbs/connectivity/10_runs.ipynb #cf1b439d
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from .mixing import effective_size
 from .space import Space
 from .steps import step_seconds
 from .swaps import chain
+from .workers import progress
 
 # %% ../nbs/connectivity/10_runs.ipynb #f64c458b
-_KEPT = 4000
-
-
 @dataclass(frozen=True, eq=False)
 class Run:
     """A summary of one chain.
@@ -32,7 +30,7 @@ class Run:
     shares
         `shares[b, a - 1, i]` is the share of batch b that item i spent in arm a.
     states
-        Assignments that the chain visited, its start among them, as bytes.
+        Some assignments that the chain visited, its start among them, as bytes.
     moved
         Whether it made any swap.
     """
@@ -41,29 +39,44 @@ class Run:
     states: frozenset[bytes]
     moved: bool
 
+# %% ../nbs/connectivity/10_runs.ipynb #fa869d88
+_KEPT, _LEG = 4000, 2**22  # States remembered for a run, and bits unpacked at a time.
 
-def _run(space: Space, start: Array, steps: int, batches: int, key: Array, number: int) -> Run:
+
+def _run(space: Space, start: Array, steps: int, batches: int, key: Array) -> Run:
+    (planes, words), items = space.shape, space.layout.items
     # An odd stride sees both sides of a graph on which the walk alternates, as with matched pairs.
-    bits, swaps = chain(space, start, steps, key, number, thin=steps // _KEPT | 1)
-    planes, words = space.shape
-    edges = np.arange(batches + 1) * len(bits) // batches
-    each = unpack(bits.reshape(-1, 1, words), space.layout.items).reshape(len(bits), planes, -1)
-    counts = np.array([part.sum(axis=0, dtype=np.int16) for part in np.split(each, edges[1:-1])])
-    visited = np.concatenate([start[None], bits]).reshape(len(bits) + 1, -1)
-    states = frozenset(visited.view(f"V{8 * planes * words}").ravel().tolist())
-    return Run(counts / np.diff(edges)[:, None, None], states, swaps > 0)
+    thin = min(items // 3, steps // 1000) | 1
+    records, most = steps // thin, max(1, _LEG // (planes * items))
+    edges = np.arange(batches + 1) * records // batches
+    counts, kept, moved = np.zeros((batches, planes, items)), [start[None]], False
+    for leg, first in enumerate(range(0, records, most)):
+        bits, swaps = chain(space, start, min(most, records - first) * thin, key, leg, thin=thin)
+        each = unpack(bits.reshape(-1, 1, words), items).reshape(len(bits), planes, items)
+        for batch, (low, high) in enumerate(pairwise((edges - first).clip(0, len(bits)).tolist())):
+            if high > low:
+                counts[batch] += each[low:high].sum(axis=0, dtype=np.int32)
+        kept.append(bits[:: 1 + records // _KEPT].copy())
+        start, moved = bits[-1], moved or swaps > 0
+    visited = np.concatenate(kept).reshape(-1, planes * words).view(f"V{8 * planes * words}")
+    return Run(counts / np.diff(edges)[:, None, None], frozenset(visited.ravel().tolist()), moved)
 
-
+# %% ../nbs/connectivity/10_runs.ipynb #daa98db2
 def runs_from(space: Space, starts: Array, steps: int, batches: int, key: Array) -> list[Run]:
     """An independent run from each of these assignments, in a space with fixed arm sizes."""
     cells = space.shape[0] * space.layout.items
     afford(
         f"{len(starts)} chains of {steps:,} steps",
-        "Take fewer steps, or randomise in batches.",
+        "Take fewer steps, or use a smaller design.",
         seconds=len(starts) * steps * step_seconds(space),
-        memory=cells * (2.0 * _KEPT + len(starts) * (8 * batches + _KEPT / 4)),
+        memory=cells * len(starts) * (8 * batches + _KEPT / 8),
     )
-    return [_run(space, start, steps, batches, key, at) for at, start in enumerate(starts)]
+    seeds, runs = np.random.SeedSequence(key.tolist()).spawn(len(starts)), []
+    with progress("Walking", len(starts)) as advance:
+        for start, seed in zip(starts, seeds, strict=True):
+            runs.append(_run(space, start, steps, batches, seed.generate_state(2, np.uint64)))
+            advance(1)
+    return runs
 
 # %% ../nbs/connectivity/10_runs.ipynb #67f0c765
 def linked(runs: Sequence[Run]) -> Array:
