@@ -178,13 +178,15 @@ class Term(Rule):
         return [f"{self.measure().format(what)} must be {', which is '.join(limits)}."]
 
 # %% ../nbs/design/05_balance.ipynb #3cb76158
-def _directions(covariance: Array) -> tuple[Array, Array]:
-    """The eigenvalues of the correlations, and the directions in which they are not zero."""
+def _whitening(covariance: Array) -> Array:
+    """Columns that turn what varies into uncorrelated variables of unit variance."""
     sd = np.sqrt(np.diag(covariance))
     sd[sd == 0] = 1
     values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
     kept = values > 1e-12 * max(values[-1], 1)
-    return values[kept][::-1], (vectors[:, kept] / sd[:, None])[:, ::-1]
+    if not kept.any():
+        return np.zeros((len(sd), 1))
+    return np.asarray(vectors[:, kept] / sd[:, None] / np.sqrt(values[kept]))
 
 
 class Mahalanobis(Term):
@@ -227,7 +229,7 @@ class Mahalanobis(Term):
         if not basis.names or self.ridge:
             return basis
         centered = within_blocks(basis.x, layout)
-        rank = len(_directions(centered.T @ centered)[0])
+        rank = _whitening(centered.T @ centered).shape[1]
         if rank >= layout.items - len(layout.floor):
             raise ValueError(
                 f"{len(basis.names)} covariate columns are too many for {layout.items} units or "
@@ -242,10 +244,11 @@ class Mahalanobis(Term):
 
     def rows(self, basis: Basis, contrasts: Contrasts) -> tuple[Array, Array, int]:
         centered = within_blocks(basis.x, contrasts.layout)
-        values, vectors = _directions(contrasts.covariance(centered))
-        whiten = (
-            vectors / np.sqrt(values + self.ridge) if len(values) else np.zeros((len(vectors), 1))
-        )
+        covariance = contrasts.covariance(centered)
+        if self.ridge:
+            column = np.arange(len(covariance)) % len(basis.names)
+            covariance *= 1 + self.ridge * (column[:, None] == column)
+        whiten = _whitening(covariance)
         rows, offset = contrasts.rows(centered)
         return rows @ whiten, offset @ whiten, SQUARES
 

@@ -79,8 +79,9 @@ def _expand(
         raise ValueError(f"{title} is infinite or beyond 1e100 for {who}. Correct the value.")
     if gaps.all() or gaps.any() and missing != "indicator":
         raise ValueError(
-            f"{title} is missing for {named(gaps)}. Fill it in, or give the design "
-            'missing="indicator" to use the mean there and add a column that marks the gaps.'
+            f"{title} is missing for {named(gaps)}. Fill it in, or choose a policy: "
+            'missing="indicator" in a design, or missing="drop" in a test, puts the mean in the '
+            "gaps and adds a column that marks them."
         )
     if categorical:
         codes, labels = cells.where(~gaps).factorize()

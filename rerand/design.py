@@ -22,7 +22,7 @@ from .covariates import covariates
 from .jit import Array
 from .layout import Layout, apportion
 from .text import Explained, one_of, plural, quoted, series
-from .units import Units, as_typed
+from .units import Units, as_typed, in_row_order
 from .units import column as get_column
 
 # %% ../nbs/design/06_design.ipynb #d41b7f1b
@@ -95,6 +95,7 @@ def _observed_labels(values: Any, name: str, control: Any) -> list[Any]:
 
 def arm_numbers(units: Units, labels: Sequence[Any], assignment: Any) -> Array:
     """Each item's arm number, from a label for each unit. Refuses strange labels and split clusters."""
+    in_row_order(assignment, units.frame, "assignment")
     given = np.asarray(assignment, None if hasattr(assignment, "dtype") else object)
     if given.shape != (len(units),):
         raise ValueError(f"The assignment has the shape {given.shape}. Give {len(units):,} labels.")
