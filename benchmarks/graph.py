@@ -23,7 +23,10 @@ def by_networkx(assignments, n):
     for z in assignments:
         treated, control = [u for u in units if z & u], [u for u in units if not z & u]
         graph.add_edges_from(
-            (z, other) for i in treated for j in control if i < j and (other := z - i + j) in members
+            (z, other)
+            for i in treated
+            for j in control
+            if i < j and (other := z - i + j) in members
         )
     return sorted(map(len, nx.connected_components(graph)), reverse=True)
 

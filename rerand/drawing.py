@@ -25,24 +25,31 @@ def _patches(sizes: Array) -> tuple[Array, Array]:
     return np.array(centers), radii
 
 
-def positions(graph: Any, labels: Array) -> Array:
-    """A point on the page for each node of a networkx graph whose nodes are numbered from 0."""
+def positions(graph: Any, labels: Array, mirror: Array | None = None) -> Array:
+    """A point on the page for each node of a networkx graph whose nodes are numbered from 0.
+
+    `mirror` gives each node's mirror node, if they have them.
+    """
     import networkx as nx
 
     points = np.zeros((len(labels), 2))
-    for label, (center, radius) in enumerate(zip(*_patches(np.bincount(labels)), strict=True)):
+    centers, radii = _patches(np.bincount(labels))
+    for label, radius in enumerate(radii):
         nodes = np.flatnonzero(labels == label).tolist()
-        placed = nx.kamada_kawai_layout(graph.subgraph(nodes), center=center, scale=radius)
-        points[nodes] = [placed[node] for node in nodes]
-    return points
+        if mirror is not None and labels[mirror[nodes[0]]] < label:
+            points[nodes] = points[mirror[nodes]] * [-1, 1]
+        else:
+            placed = nx.kamada_kawai_layout(graph.subgraph(nodes), scale=radius)
+            points[nodes] = [placed[node] for node in nodes]
+    return np.asarray(points + centers[labels])
 
 # %% ../nbs/connectivity/02_drawing.ipynb #b9523f3a
-def network_chart(graph: Any, labels: Array) -> Any:
+def network_chart(graph: Any, labels: Array, mirror: Array | None = None) -> Any:
     """An Altair chart of a graph whose nodes have the attributes `component` and `arms`."""
     import altair as alt
     import pandas as pd
 
-    points = positions(graph, labels)
+    points = positions(graph, labels, mirror)
     points -= points.min(axis=0) - max(np.ptp(points), 1) / 40
     span = points.max(axis=0) + points.min(axis=0)
     scale = min(560 / span[0], 360 / span[1])

@@ -12,17 +12,18 @@ from .design import Design
 from .hunt import LOOSEN, TooTight
 from .swapgraph import SwapGraph, admissible_share, sizes_sentence, swap_space
 
+# %% ../nbs/essays/02_size.ipynb #3be6f351
 _all_ = ["SwapGraph"]
 
-# %% ../nbs/essays/02_size.ipynb #3be6f351
+# %% ../nbs/essays/02_size.ipynb #5558075e
 def swap_graph(
     design: Design, assignment: Any = None, *, executor: Executor | None = None
 ) -> SwapGraph:
     """List a design's admissible assignments and find which of them swaps can join.
 
     A swap exchanges two units, or whole clusters, of different arms within a block. The answer is
-    exact, and reaches about 30 million admissible assignments; a larger job is refused at once,
-    and `diagnose` is the tool for it.
+    exact. The default memory limit holds about 30 million admissible assignments; a larger job is
+    refused at once, and `diagnose` is the tool for it.
 
     Parameters
     ----------
@@ -42,7 +43,8 @@ def swap_graph(
         raise TooTight(f"No assignment passes the balance rule.{which} {LOOSEN}")
     return graph
 
-# %% ../nbs/essays/02_size.ipynb #2c1ede8f
+# %% ../nbs/essays/02_size.ipynb #241dd131
+#| code-fold: true
 def expected_degree(
     design: Design, assignment: Any = None, *, executor: Executor | None = None
 ) -> float:
@@ -50,8 +52,8 @@ def expected_degree(
 
     This is a rule of thumb, not a guarantee: sets below about 2 are usually split, and sets far
     above it can be split too. `diagnose` gives evidence. The share is exact where enumeration is
-    cheap, and otherwise estimated from up to 1,000 admissible draws, the same on every call. The
-    parameters are those of `swap_graph`.
+    cheap. Otherwise it is estimated from random candidates, the same on every call, with a warning
+    if very few of them pass. The parameters are those of `swap_graph`.
     """
     space = swap_space(design, assignment, executor)
     return admissible_share(space, executor) * swap_count(space.layout)

@@ -198,7 +198,8 @@ class SwapGraph(Explained):
     def plot(self) -> Any:
         """An Altair chart: the graph itself if it is small, and otherwise its components' sizes."""
         if len(self) <= 500 and self.edges <= 4000:
-            chart = network_chart(self.to_networkx(), self.labels)
+            mirror = mirror_rows(self.space, self.assignments.bits, (0, 1))
+            chart = network_chart(self.to_networkx(), self.labels, mirror)
             key = "Each point is an assignment and each line a swap."
         else:
             chart = sizes_chart(np.array(self.sizes))
