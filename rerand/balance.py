@@ -419,6 +419,9 @@ class Limits(Term):
         numbers, planned = basis.x[:, ~levels], contrasts.planned()
         hair = 1e-9 * np.ptp(numbers, axis=0) + 4e-16 * np.abs(numbers).max(axis=0) + 1e-300
         means = planned.rows((numbers - numbers[0]) / (bounds[~levels] + hair))
-        counts = planned.rows(basis.x[:, levels] / (bounds[levels] // 1 + 0.5), counts=True)
+        # Counts are whole, unless clusters mix levels, so their limit can sit clear of any count.
+        marks, most = basis.x[:, levels], bounds[levels]
+        most = np.where((marks % 1 == 0).all(axis=0), most // 1 + 0.5, most + 1e-9)
+        counts = planned.rows(marks / most, counts=True)
         rows, offset = (np.concatenate(pair, axis=-1) for pair in zip(means, counts, strict=True))
         return rows, offset, LARGEST

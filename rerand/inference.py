@@ -91,12 +91,14 @@ class Inference:
             replay = statistic.at(effect)
             return float(np.sign(replay.observed) * (abs(replay.observed) > replay.tolerance))
 
-        below, above = side(-8 * scale), side(8 * scale)
-        if below * above >= 0:
+        far = next((far for far in (2, 2e4) if side(-far * scale) * side(far * scale) < 0), None)
+        if far is None:
             return math.nan
-        # A rank statistic is zero on a whole stretch, whose middle is the Hodges-Lehmann estimate.
-        low = last_where(lambda effect: side(effect) != above, -8 * scale, scale, 16)
-        return (low + last_where(lambda effect: side(effect) != below, 8 * scale, -scale, 16)) / 2
+        # Ranks give zero on a whole stretch, whose middle is the Hodges-Lehmann estimate.
+        above = side(far * scale)
+        high = last_where(lambda effect: side(effect) != above, -far * scale, scale, 2 * far)
+        low = last_where(lambda effect: side(effect) != -above, far * scale, -scale, 2 * far)
+        return (low + high) / 2
 
     @cached_property
     def pieces(self) -> Pieces | None:

@@ -157,7 +157,8 @@ class RandomizationResult(Explained):
         if self.method == "exact":
             how = f"The test is exact, over all {_many(self.draws)} admissible assignments"
         else:
-            how = f"The test is from a {self.method} of {plural(self.draws, 'draw')} (Monte Carlo error {self.mc_error:.2g})"
+            error = f"Monte Carlo error {self.mc_error:.2g}"
+            how = f"The test is from a {self.method} of {plural(self.draws, 'draw')} ({error})"
         lines = [f"{how}; the least attainable p-value is {self.least_pvalue:.2g}."]
         if self.least_pvalue > 0.05:
             lines.append(

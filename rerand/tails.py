@@ -159,7 +159,7 @@ class Tails:
         base, shift = _from_zero(base[self.order], layout), _from_zero(shift[self.order], layout)
         step, top = common_step(base, noise), np.maximum.reduceat(base, starts)
         reach = top / step if step else top.any() * np.full(len(top), 1e30)
-        kinds = np.count_nonzero(np.diff(np.sort(shift)) > 1e-12 * shift.max())
+        kinds = int(np.count_nonzero(np.diff(np.sort(shift)) > 1e-12 * shift.max()))
         overlaps = unlog(min(300, kinds * math.log1p(np.count_nonzero(shift) / max(kinds, 1))))
         cut, lift, price = self.middle, 0.0, self._price((reach + 1) * overlaps - 1, self.middle)
         if (

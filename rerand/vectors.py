@@ -22,7 +22,7 @@ class Vector(types.Type):
 
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
-        types.Type.__init__(self, name=f"Vector({dtype}, {lanes})")
+        super().__init__(name=f"Vector({dtype}, {lanes})")  # type: ignore[no-untyped-call]
 
 
 class _Model(models.PrimitiveModel):
