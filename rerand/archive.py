@@ -45,7 +45,10 @@ def _write_column(name: Any, values: Any, label: bool) -> dict[str, Any]:
     elif re.fullmatch(_DTYPE, values.dtype.name):
         part["type"] = values.dtype.name
     cells = values.astype(object).where(values.notna(), None).tolist()
-    return part | {"values": [_plain(cell, label) for cell in cells]}
+    part["values"] = [_plain(cell, label) for cell in cells]
+    if values.dtype == object and (read := read_columns([part]).iloc[:, 0]).dtype.kind != "O":
+        return _write_column(name, read, label)  # So that saving a loaded plan changes nothing.
+    return part
 
 
 def read_columns(parts: list[dict[str, Any]]) -> Any:

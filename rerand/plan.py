@@ -24,7 +24,7 @@ from .covariates import as_numbers
 from .design import arm_numbers
 from .jit import Array
 from .streams import seed_from
-from .tables import MISSING, read_table
+from .tables import MISSING, read_table, tidy
 from .text import Explained, plural, quoted, series
 from .units import as_frame, as_typed, column
 
@@ -92,31 +92,33 @@ def load(path: str | os.PathLike[str]) -> Allocation:
             raise PlanError(f"{path} cannot be trusted. {_edited(edits)} {_RESTORE}")
         design = read_design(plan)
         arm = read_assignment(design, plan["allocation"])
-        return Allocation(design, arm, seed_from(int(plan["draw"]["seed"])))
+        allocation = Allocation(design, arm, seed_from(int(plan["draw"]["seed"])))
+    vars(allocation)["fingerprint"] = plan["fingerprint"]
+    return allocation
 
 # %% ../nbs/reporting/12_plan.ipynb #5a9c2bfe
 def _is_numeric(cells: Any) -> bool:
-    kind = pd.api.types.infer_dtype(cells.dropna().astype(object))
-    return kind in ("floating", "boolean") or kind == "integer" and _fits_a_real(cells)
+    present = cells.dropna().astype(object) if cells.dtype.kind == "O" else cells.dropna()
+    kind = pd.api.types.infer_dtype(present)
+    return kind in ("floating", "boolean") or kind == "integer" and present.abs().max() < 2**53
 
 
-def _fits_a_real(cells: Any) -> bool:
-    return bool(np.abs(as_numbers(cells, "")).max(initial=0, where=cells.notna()) < 2**53)
+def _texts(cells: Any, is_file: bool = False) -> Array:
+    texts = map(as_typed, cells.astype(object).fillna("").tolist())
+    return np.array([*(map(tidy, texts) if is_file else texts)], object)
 
 
-def _texts(cells: Any) -> Array:
-    return np.array([as_typed(cell) for cell in cells.astype(object).fillna("").tolist()], object)
-
-
-def _differ(saved: Any, given: Any, rounding: float) -> Array:
+def _differ(saved: Any, given: Any, is_file: bool) -> Array:
     if not _is_numeric(saved):
-        old, new = _texts(saved), _texts(given)
+        old, new = _texts(saved, is_file), _texts(given)
         gaps = (old == "") & pd.Series(new, dtype=object).str.lower().isin(MISSING).to_numpy()
         return np.asarray((old != new) & ~gaps)
     old, new = (as_numbers(cells, f"Column {saved.name!r}") for cells in (saved, given))
     if saved.dtype.name.lower() == "float32":
         new = new.astype(np.float32)
-    return ~np.isclose(new, old, rtol=rounding, atol=rounding * (old != 0), equal_nan=True)
+    # pandas reads 17 digits, and counts the leading zeros of 0.0001234 among them.
+    rounding = 1e-15 * np.abs(old) + 2e-16 * (np.abs(old) >= 1e-4)
+    return ~np.isclose(new, old, rtol=0, atol=np.nan_to_num(rounding) * is_file, equal_nan=True)
 
 # %% ../nbs/reporting/12_plan.ipynb #ad2a0d4c
 def _unmatched(saved: Any, given: Any) -> Iterator[str]:
@@ -139,7 +141,7 @@ def _changes(saved: Any, table: Any, id: Any, reader: dict[str, Any]) -> Iterato
             table[id] = table[id].astype(bool)
     given = as_frame(table, "A table to verify, unless it is a file,")
     if id is not None:
-        mine, theirs = (pd.Index(_texts(column(frame, id))) for frame in (saved, given))
+        mine, theirs = (pd.Index(_texts(column(frame, id), is_file)) for frame in (saved, given))
         yield from _unmatched(mine, theirs)
         saved, given = saved.set_axis(mine), given.set_axis(theirs)[~theirs.duplicated()]
         saved = saved[mine.isin(theirs)]
@@ -149,7 +151,7 @@ def _changes(saved: Any, table: Any, id: Any, reader: dict[str, Any]) -> Iterato
         return
     for name, old in saved.items():
         new = column(given, name)
-        if len(rows := np.flatnonzero(_differ(old, new, 1e-15 * is_file))):
+        if len(rows := np.flatnonzero(_differ(old, new, is_file))):
             who = f"data row {rows[0] + 1}" if id is None else f"unit {saved.index[rows[0]]!r}"
             was, now = (_texts(cells.iloc[rows[:1]])[0] or "nothing" for cells in (old, new))
             more = f", and differs for {len(rows) - 1:,} more" * (len(rows) > 1)

@@ -255,3 +255,25 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     with pytest.raises(FileNotFoundError, match="absent.plan"):
         write_file(tmp_path / "absent" / "plan", "new")
+
+
+@pytest.mark.parametrize("failure", ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!"])
+@pytest.mark.parametrize("column", ["id", "rate", "area"])
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+def test_a_failed_formula_is_neither_a_gap_nor_a_level(tmp_path, failure, column, suffix):
+    frame = FRAME.astype(object)
+    frame.loc[1, column] = failure
+    path = tmp_path / f"units.{suffix}"
+    (frame.to_excel if suffix == "xlsx" else frame.to_csv)(path, index=False)
+    if suffix == "xlsx":
+        assert "e" in {cell.data_type for cell in openpyxl.load_workbook(path).active[3]}
+    with pytest.raises(ValueError, match=f"3, column '{column}'.* is a spreadsheet error"):
+        read_table(path, **NAMED)
+    assert len(read_table(path, columns=["n"])) == 3
+
+
+def test_not_available_is_missing_in_a_covariate_and_an_error_in_an_id(tmp_path):
+    path = workbook(tmp_path / "units.xlsx", a=[["id", "x"], ["a", "#N/A"], ["#N/A", 2]])
+    assert read_table(path, columns=["x"])["x"].isna().tolist() == [True, False]
+    with pytest.raises(ValueError, match="row 3, column 'id'.*spreadsheet error"):
+        read_table(path, text=["id"])
