@@ -75,9 +75,12 @@ _Many = list[str] | None
 _Plan = Annotated[Path, Argument(help="The plan.json that `rerand assign` wrote.")]
 _Json = Annotated[bool, Option("--json", help="Print one JSON object in place of sentences.")]
 _Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
-_Seed = Annotated[int | None, Option(min=0, help="A whole number; by default the plan's.")]
+_Seed = Annotated[
+    int | None, Option(min=0, metavar="N", help="A whole number; by default the plan's.")
+]
 _Seconds = Annotated[
-    float | None, Option(min=0, help="Refuse a job estimated to take longer; 600 by default.")
+    float | None,
+    Option(min=0, metavar="N", help="Refuse a job estimated to take longer; 600 by default."),
 ]
 _Diagnose = Annotated[bool, Option("--diagnose/--no-diagnose", help="Diagnose the design.")]
 _Categorical = Annotated[_Many, _list("Covariates whose numbers are names of levels.")]
@@ -100,12 +103,17 @@ def _assign(
     scheme: Annotated[_Scheme, Option(help="Set arm sizes, or a coin each.")] = _Scheme.complete,
     balance: Annotated[_Many, _list("Covariates to balance. Repeat it for tiers.")] = None,
     rule: Annotated[
-        list[_Rule] | None, Option(help="How to measure imbalance; mahalanobis by default.")
+        list[_Rule] | None, _list("mahalanobis (the default), box, orthonormal, l1 or l2.", "RULE")
     ] = None,
     accept: Annotated[_Many, _list("The share of assignments to keep, as 0.1.", "SHARE")] = None,
     threshold: Annotated[
         list[float] | None,
-        Option("--threshold", "--tolerance", help="The most imbalance, in place of --accept."),
+        Option(
+            "--threshold",
+            "--tolerance",
+            metavar="NUMBER",
+            help="The most imbalance, in place of --accept.",
+        ),
     ] = None,
     ridge: Annotated[float | None, Option(help="For many or collinear covariates.")] = None,
     weights: Annotated[_Many, _list("Weights in an l1 or l2 rule.", "COLUMN=WEIGHT")] = None,
@@ -115,7 +123,9 @@ def _assign(
     ] = _Gaps.error,
     categorical: _Categorical = None,
     show: Annotated[_Many, _list("Other covariates for the balance table.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="A whole number; fresh by default.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="A whole number; fresh by default.")
+    ] = None,
     diagnose: _Diagnose = True,
     decimal: _Decimal = None,
     encoding: _Encoding = "utf-8-sig",
@@ -201,7 +211,9 @@ def _test(
     missing: Annotated[
         _Attrition, Option(help="Refuse missing outcomes, or drop them.")
     ] = _Attrition.error,
-    draws: Annotated[int, Option(min=1, help="Reference draws, if not all are listed.")] = 9999,
+    draws: Annotated[
+        int, Option(min=1, metavar="N", help="Reference draws, if not all are listed.")
+    ] = 9999,
     method: Annotated[_Method, Option(help="How to get reference draws.")] = _Method.auto,
     seed: _Seed = None,
     report: Annotated[Path | None, Option(help="Add the result to this report.")] = None,
@@ -262,7 +274,7 @@ def _draws(
     *,
     layout: Annotated[_Layout, Option(help="The program that will read them.")],
     out: Annotated[Path, Option(help="The file to write.")] = Path("draws.csv"),
-    draws: Annotated[int, Option(min=1, help="How many.")] = 1000,
+    draws: Annotated[int, Option(min=1, metavar="N", help="How many.")] = 1000,
     name: Annotated[str, Option(help="The name of your treatment variable.")] = "arm",
     method: Annotated[_Method, Option(help="How to get them.")] = _Method.auto,
     seed: _Seed = None,
@@ -296,12 +308,13 @@ def _demo(
         arguments = [str(word) for word in words]
         if not as_json:
             print(f"# {note}\n$ rerand {shlex.join(arguments)}", flush=True)
-            app(arguments, standalone_mode=False)
-            print()
-            return
         with redirect_stdout(StringIO()) as printed:
-            app([*arguments, "--json"], standalone_mode=False)
-        values[arguments[0]] = json.loads(printed.getvalue())
+            if status := app(arguments + ["--json"] * as_json, standalone_mode=False):
+                raise typer.Exit(status)
+        if as_json:
+            values[arguments[0]] = json.loads(printed.getvalue())
+        else:
+            print(printed.getvalue())
 
     check_free(files, overwrite)
     demo_units(units, overwrite)

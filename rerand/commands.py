@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .allocation import Allocation, assign
-from .archive import plan_of, read_design
+from .archive import plan_of, plan_text, read_design
 from .balance import Rule
 from .comparison import balance_table
 from .covariates import column_names
@@ -147,9 +147,10 @@ def run_assign(
     )
     diagnosis, html = _diagnosis(allocation, diagnosed)
     report = report_text(allocation, [html], others)
+    archive = plan_text(allocation.design, allocation.item_arms, allocation.seed)
     plan, sheet, page = OUTPUTS
     writers: dict[str, Callable[[Path], Any]] = {
-        plan: allocation.save,
+        plan: lambda path: write_file(path, archive),
         sheet: lambda path: write_csv(_sheet(allocation), path),
         page: lambda path: write_file(path, report),
     }
@@ -315,8 +316,7 @@ def run_test(
     lines.append(f"It uses {plural(len(data), 'row')} of {path.name}, and seed {seed}.")
     if report is not None:
         text = with_section(report, allocation, result_section(result, lines))
-        report.parent.mkdir(parents=True, exist_ok=True)
-        write_file(report, text, overwrite=True)
+        _write_all(report.parent, {report.name: lambda to: write_file(to, text)}, overwrite=True)
         lines = [*lines, f"Added the result to {report}."]
     facts = {"adjust": list(adjust), "seed": str(seed), "fingerprint": allocation.fingerprint}
     return Answer(lines, values | facts)

@@ -159,7 +159,7 @@ class BalanceTable(Explained):
 
 def figures(value: float) -> str:
     """A number to three significant figures, or to the nearest whole if it has more."""
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:#.3g}".rstrip(".")
 
 # %% ../nbs/reporting/13_comparison.ipynb #897cfc0a
 def balance_table(design: Design, assignment: Any, *, columns: Any = None) -> BalanceTable:

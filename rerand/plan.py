@@ -105,12 +105,14 @@ def _is_numeric(cells: Any) -> bool:
 
 def _texts(cells: Any, is_file: bool = False) -> Array:
     texts = map(as_typed, cells.astype(object).fillna("").tolist())
-    return np.array([*(map(tidy, texts) if is_file else texts)], object)
+    if is_file:
+        return np.array([tidy(text).removesuffix(" 00:00:00") for text in texts], object)
+    return np.array([*texts], object)
 
 
 def _differ(saved: Any, given: Any, is_file: bool) -> Array:
     if not _is_numeric(saved):
-        old, new = _texts(saved, is_file), _texts(given)
+        old, new = _texts(saved, is_file), _texts(given, is_file)
         gaps = (old == "") & pd.Series(new, dtype=object).str.lower().isin(MISSING).to_numpy()
         return np.asarray((old != new) & ~gaps)
     old, new = (as_numbers(cells, f"Column {saved.name!r}") for cells in (saved, given))

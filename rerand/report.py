@@ -90,12 +90,20 @@ def _render(template: str, **values: Any) -> str:
     return jinja.from_string(template).render(**values)
 
 
+def _drawable(part: Any) -> Any:
+    """A chart's specification without the characters that XML forbids, on which Vega aborts."""
+    if isinstance(part, dict):
+        return {name: _drawable(item) for name, item in part.items()}
+    if isinstance(part, list):
+        return [_drawable(item) for item in part]
+    return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", part) if isinstance(part, str) else part
+
+
 def section(title: str, lines: Sequence[str], chart: Any = None, table: Any = None) -> str:
     """The HTML of a heading, sentences, and any table and Altair chart."""
-    spec = {} if chart is None else chart.to_dict()
+    spec = {} if chart is None else _drawable(chart.to_dict())
     svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]) if spec else ""
-    # One control character in a label would make the whole image invalid XML.
-    image = b64encode(re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", svg).encode()).decode()
+    image = b64encode(svg.encode()).decode()
     parts = {"image": image, "caption": spec.get("description", ""), "table": table}
     return _render(_SECTION, title=title, lines=lines, figures=figures, **parts)
 
