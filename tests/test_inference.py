@@ -81,6 +81,9 @@ def test_every_statistic(shape, name, rule, kind):
         result = run(alternative=alternative, effect=effect)
         assert result.pvalue == pytest.approx(slow.pvalue(alternative, effect))
         assert result.pvalue >= result.least_pvalue * (1 - 1e-9)
+        if math.isnan(result.estimate):  # Adjusted ranks of four units may never change sign.
+            assert slow.observed(-1e3) * slow.observed(1e3) >= 0
+            return
         limits = result.confidence_interval(0.8)
         check_interval(lambda e, a=alternative: run(alternative=a, effect=e).pvalue, limits, 0.2)
     assert slow.observed(result.estimate - 1e-6) >= 0 >= slow.observed(result.estimate + 1e-6)
