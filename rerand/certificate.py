@@ -21,7 +21,7 @@ from .design import Design
 from .hunt import batch_size, candidate_seconds, stretches
 from .jit import Array
 from .paths import confirmed, search
-from .proofs import keys, signatures
+from .proofs import component, keys, signatures
 from .ruler import heaviest, leverage, position
 from .sampling import Assignments
 from .space import Space
@@ -68,14 +68,14 @@ def limited_hunt(
     return np.concatenate(parts), most
 
 # %% ../nbs/connectivity/23_certificate.ipynb #a8707271
-def _distances(space: Space, bits: Array) -> Array:
+def _marks(space: Space, bits: Array) -> Array:
+    """Rows whose products count the items on which two assignments agree, by leverage."""
     items = heaviest(space, 64)
     weight = np.sqrt(leverage(space)[items] / (leverage(space)[items[0]] or 1)) + 1e-3
     # Whole numbers, so that the product is exact and ties fall alike on every machine.
     weight = np.ceil(64 * weight).astype(np.float32)
     arms = unpack(bits, space.layout.items)[:, items]
-    marks = np.hstack([(arms == a) * weight for a in range(space.layout.arms)])
-    return np.asarray((weight**2).sum() - marks @ marks.T)
+    return np.hstack([(arms == a) * weight for a in range(space.layout.arms)])
 
 
 def _try_seconds(space: Space) -> float:
@@ -88,17 +88,25 @@ def path_seconds(space: Space) -> float:
     return space.layout.items / 3 * (each + 100 * _try_seconds(space))
 
 
+def _hopeful(space: Space, bits: Array, waiting: list[int]) -> list[int]:
+    home = component(space, bits[0], 1000)
+    if home is None:
+        return waiting
+    inside = set(keys(home))
+    return [c for c, key in zip(waiting, keys(bits[waiting]), strict=True) if key in inside]
+
+# %% ../nbs/connectivity/23_certificate.ipynb #52e97324
 def link(
     space: Space, bits: Array, seed: int, seconds: float, levels: int, executor: Executor | None
 ) -> dict[int, tuple[int, Array]]:
     """Link assignments to the first. For each one linked, its parent and the path from there."""
-    signature, distance = signatures(space, bits)[0], _distances(space, bits)
+    signature, marks = signatures(space, bits)[0], _marks(space, bits)
     first_seen: dict[bytes, int] = {}
     twin = [first_seen.setdefault(key, c) for c, key in enumerate(keys(bits))]
     waiting = [c for c in first_seen.values() if c and (signature[c] == signature[0]).all()]
     tree, stay = dict[int, tuple[int, Array]](), np.zeros((0, 2), np.int32)
     key, numbers = key_from(seed, "paths"), count(0, 64)
-    random, level = np.random.default_rng(key), 0
+    random, level, searched = np.random.default_rng(key), 0, False
     chunk = int(np.clip(2**22 / space.layout.items / math.prod(space.shape), 1, 64))
     with progress("Linking", len(waiting)) as advance:
         while waiting and level < levels and seconds > 0:
@@ -107,7 +115,7 @@ def link(
             each = effort * _try_seconds(space) + path_seconds(space)
             tried = random.permutation(waiting)[: min(most, 1 + int(seconds / each))]
             anchors = np.array([0, *tree])
-            near = distance[np.ix_(tried, anchors)]
+            near = marks[0] @ marks[0] - np.einsum("tm,am->ta", marks[tried], marks[anchors])
             parents = anchors[(near * (1 + level * random.random(near.shape))).argmin(axis=1)]
             cuts = [slice(c, c + chunk) for c in range(0, len(tried), chunk)]
             tasks = [(next(numbers), bits[parents[cut]], bits[tried[cut]]) for cut in cuts]
@@ -121,6 +129,8 @@ def link(
             seconds -= len(new) * path_seconds(space)
             waiting, level = [c for c in waiting if c not in new], 0 if new else level + 1
             advance(len(new))
+            if level and not searched:
+                waiting, searched = _hopeful(space, bits, waiting), True
     return tree | {c: (t, stay) for c, t in enumerate(twin) if c != t and (t in tree or not t)}
 
 # %% ../nbs/connectivity/23_certificate.ipynb #176e635a

@@ -14,8 +14,10 @@ from .certificate import NEARLY, STAGES, Certificate
 from .constraint import Constraint
 from .design import Design
 from .jit import Array
+from .learned import LearnedProbe
 from .proofs import Barrier, Island, named
 from .ruler import heaviest, shortest_swaps
+from .runs import SPLIT, STUCK, UNMIXED
 from .space import Space
 from .swapgraph import SwapGraph, sizes_sentence
 from .text import Explained, plural, series
@@ -50,7 +52,7 @@ class Diagnosis(Explained):
     graph: SwapGraph | None = None
     proof: Barrier | Island | None = None
     certificate: Certificate | None = None
-    probe: Any = None
+    probe: LearnedProbe | None = None
 
     @property
     def exact(self) -> bool:
@@ -75,7 +77,7 @@ class Diagnosis(Explained):
 
     def sentences(self) -> list[str]:
         sizes = [] if self.design.layout.fixed else [sizes_sentence(self.design, self.space)]
-        lines = [_HEADLINES[self.verdict], *sizes, *_evidence(self), *_advice(self)]
+        lines = [_HEADLINES[self.verdict], *sizes, *_evidence(self), *_probed(self), *_advice(self)]
         lines += self.constraint.sentences()
         return lines + [_TOO_TIGHT] * (
             self.constraint.over_constrained and self.space.rule is not None
@@ -86,6 +88,8 @@ class Diagnosis(Explained):
         parts = {name: getattr(self, name) for name in ("proof", "certificate", "constraint")}
         facts = {name: getattr(self, name) for name in ("verdict", "reach", "exact")}
         facts["components"] = None if self.graph is None else self.graph.sizes
+        names = "reading", "statistic", "threshold", "control", "steps"
+        facts["probe"] = self.probe and {name: getattr(self.probe, name) for name in names}
         facts["arm_sizes"] = self.space.layout.table.tolist()
         facts |= {name: None if part is None else part.to_dict() for name, part in parts.items()}
         return dict(_plain(facts | {"sentences": self.sentences()}))
@@ -116,7 +120,7 @@ _TOO_TIGHT = (
     "The design is over-constrained. Loosen the rule or balance fewer columns, unless this is what "
     "you intend."
 )
-_SAFE = "assign and randomization_test stay valid by every method."
+_SAFE = "Draws by assign and tests by randomization_test stay valid."
 
 
 def _evidence(d: Diagnosis) -> list[str]:
@@ -137,8 +141,21 @@ def _evidence(d: Diagnosis) -> list[str]:
         lines.append("Paths between so many units were too costly to find, so reach is unknown.")
     return lines
 
+
+def _probed(d: Diagnosis) -> list[str]:
+    if d.probe is None:
+        return []
+    seen = {
+        SPLIT: "saw walks from different starts stay apart",
+        UNMIXED: "found that the walks had not mixed",
+        STUCK: "found starts from which the walk never moved",
+    }.get(d.probe.reading, "saw nothing, which alone would be no evidence")
+    return [f"In chains of {d.probe.steps:,} steps, a learned probe {seen}."]
+
 # %% ../nbs/connectivity/25_diagnosis.ipynb #c7833bd2
 def _advice(d: Diagnosis) -> list[str]:
+    if d.verdict == "nearly connected" and d.probe and d.probe.reading in (SPLIT, UNMIXED):
+        return [f"The paths exist, but a plain walk is slow to find them, so avoid one. {_SAFE}"]
     if d.verdict in ("connected", "nearly connected"):
         missed = "" if d.exact else " all but 1% of"
         return [
@@ -163,7 +180,7 @@ def _advice(d: Diagnosis) -> list[str]:
             f"The search may have missed paths, or there may be none; hardest to move is "
             f"{named(d.design, items[:1])}, whose shortest swap is {lengths[0]:.2g} of the rule's width."
         )
-    return [f"{cause} Try a larger seconds=, or a looser rule.", f"Either way, {_SAFE}"]
+    return [f"{cause} Try a larger seconds=, or a looser rule.", _SAFE]
 
 
 def _hardest(space: Space, most: int) -> tuple[Array, Array]:

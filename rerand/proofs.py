@@ -5,6 +5,7 @@ __all__ = ['pieces', 'signatures', 'named', 'Barrier', 'find_barrier', 'exchange
            'island', 'find_island']
 
 # %% ../nbs/connectivity/21_proofs.ipynb #ab8d8324
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -135,7 +136,8 @@ class Barrier(Explained):
     def sentences(self) -> list[str]:
         design, (first, second) = self.witnesses.design, self.counts
         who, arm = named(design, self.items), quoted([self.arm])
-        wide = f"{self.gap:.3g} times as far as the rule is wide" if self.gap < 1e6 else "too far"
+        gap = math.floor(100 * min(self.gap, 1e6)) / 100
+        wide = f"by at least {gap:g} times the width of the rule" if 1 < gap < 1e6 else "too far"
         if len(self.items) == 1:
             claim = f"move {who} into or out of arm {arm}"
             witness = "one admissible assignment has it there and another does not"

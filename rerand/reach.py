@@ -13,7 +13,7 @@ from .budget import settings
 from .constraint import unruled
 from .design import Design
 from .diagnosis import Diagnosis
-from .evidence import by_listing, by_sampling
+from .evidence import by_listing, by_sampling, with_probe
 from .streams import Seed, seed_from
 from .swapgraph import swap_space
 
@@ -25,6 +25,7 @@ def diagnose(
     assignment: Any = None,
     *,
     enumeration: bool = True,
+    probe: bool = True,
     seconds: float = 30,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -46,6 +47,8 @@ def diagnose(
         sizes is used, and the result says which.
     enumeration
         Whether to list the set when that is cheap.
+    probe
+        Whether to add a learned probe's reading when the set is not listed, if that is cheap.
     seconds
         The most work to do once the rule's threshold is known, in estimated seconds of one core.
         No clock is read, so the result depends only on the arguments. Most designs need under one,
@@ -61,5 +64,7 @@ def diagnose(
     if space.rule is None:
         return Diagnosis(design, space, unruled(design, space))
     seconds = min(seconds, settings.seconds)
-    listed = by_listing(design, space, seconds, executor) if enumeration else None
-    return listed or by_sampling(design, space, seed, seconds, executor)
+    if enumeration and (listed := by_listing(design, space, seconds, executor)):
+        return listed
+    sampled = by_sampling(design, space, seed, seconds, executor)
+    return with_probe(sampled, seed, seconds) if probe else sampled

@@ -11,9 +11,23 @@ import numpy as np
 from .contrasts import within_blocks
 from .forms import LARGEST, SQUARES
 from .jit import Array, U, inline, kernel
+from .layout import Layout
 from .space import Space
 
 # %% ../nbs/connectivity/20_ruler.ipynb #664afd7a
+def _width(column: Array, offset: float, layout: Layout, slack: float) -> float:
+    """How far apart two admissible sums of a column with the shape (items, arms) can be."""
+    firsts = column[layout.starts[:-1]]
+    shifts = np.abs(column - firsts[layout.block])
+    step = shifts.min(initial=1e300, where=shifts > slack)
+    error = slack + np.abs(shifts - step * np.rint(shifts / step)).sum()
+    if not 8 * error < step < 4:
+        return 2.0
+    origin = offset + (firsts * layout.table).sum()
+    steps = np.floor((1 + error - origin) / step) + np.floor((1 + error + origin) / step)
+    return float(min(2, step * (max(steps, 0) + 0.5)))
+
+# %% ../nbs/connectivity/20_ruler.ipynb #65f195eb
 class Ruler(NamedTuple):
     """A space with fixed arm sizes, as arrays for the kernels that swap."""
 
@@ -24,6 +38,7 @@ class Ruler(NamedTuple):
     block: Array
     table: Array
     slack: float
+    widths: Array
 
 
 def ruler_of(space: Space) -> Ruler:
@@ -34,7 +49,8 @@ def ruler_of(space: Space) -> Ruler:
         rows[:, 1:] = form.unit[0].transpose(1, 0, 2)
         slack = 1e-9 + 1e-14 * float(np.abs(rows).sum(axis=(0, 1)).max(initial=0))
         blocks = layout.starts, layout.block, np.ascontiguousarray(layout.table)
-        space.cache["ruler"] = Ruler(rows, form.edges, form.norms, *blocks, slack)
+        widths = [_width(rows[..., c], v, layout, slack) for c, v in enumerate(form.unit[1])]
+        space.cache["ruler"] = Ruler(rows, form.edges, form.norms, *blocks, slack, np.array(widths))
     ruler: Ruler = space.cache["ruler"]
     return ruler
 
@@ -65,10 +81,14 @@ def strain(ruler: Ruler, v: Array, i: int, j: int, a: int, b: int) -> float:
 @inline
 def least_strain(ruler: Ruler, zero: Array, i: int, j: int, a: int) -> float:
     """The squared length of the shortest swap of two items of one block that involves arm a."""
-    least, sizes = np.inf, ruler.table[ruler.block[i]]
+    least, sizes, rows = np.inf, ruler.table[ruler.block[i]], ruler.rows
     for b in range(len(sizes)):
         if b != a and sizes[a] and sizes[b]:
-            least = min(least, strain(ruler, zero, i, j, a, b))
+            length = strain(ruler, zero, i, j, a, b)
+            for c, width in enumerate(ruler.widths):
+                shift = (rows[i, b, c] - rows[i, a, c]) - (rows[j, b, c] - rows[j, a, c])
+                length = max(length, (2 * shift / width) ** 2)
+            least = min(least, length)
     return least
 
 # %% ../nbs/connectivity/20_ruler.ipynb #1ccb1f0e
