@@ -87,7 +87,7 @@ def sizes_chart(sizes: Array, most: int = 20) -> Any:
         .encode(
             alt.X("assignments:Q", title="Assignments (logarithmic scale)")
             .scale(type="symlog")
-            .axis(values=ticks, format="~s"),
+            .axis(values=ticks, format=",d"),
             alt.Y("component:O", title="Component"),
             tooltip=["component:O", alt.Tooltip("assignments:Q", format=",")],
         )
