@@ -34,19 +34,23 @@ def _widened(form: Form, factor: float, totals: tuple[int, ...]) -> Form:
 
 def anneal(space: Space, size: int, key: Array) -> Array:
     """Up to `size` admissible assignments, found by tightening the rule; perhaps none."""
-    bits, moves = candidates(space.layout, key, 0, size), Moves(temperature=1 / 16, fair=True)
+    bits, moves = (
+        candidates(space.layout, key, 0, size),
+        Moves(temperature=1 / 16, patience=64, fair=True),
+    )
     thin, factor, stalls = 8 + space.layout.items // 64, math.inf, 0
+    allowance = size * (2**16 + 64 * space.layout.items)
     for stage in range(1, 100):
         lengths = _lengths(space, bits)
         before, factor = factor, np.sort(lengths)[size * 9 // 10]
         stalls += factor > 0.97 * before
-        if factor <= 1 or stalls > 5:
+        if factor <= 1 or stalls > 5 or allowance < 0:
             break
         looser = Space(space.layout, partial(_widened, space.form, factor))
         numbers = range(stage * size, (stage + 1) * size)
-        met = run_chains(looser, bits[lengths <= factor], key, numbers, thin << stalls, moves, 16)[
-            0
-        ]
+        kept = bits[lengths <= factor]
+        met, _, proposed = run_chains(looser, kept, key, numbers, thin << stalls, moves, 16)
+        allowance -= proposed
         best = _lengths(space, met.reshape(-1, *space.shape)).reshape(size, -1).argmin(axis=1)
         bits = met[np.arange(size), best]
     return bits.take(space.admitted(bits), axis=0)
@@ -152,7 +156,7 @@ def _ladder(space: Space, starts: Array) -> dict[Moves, float]:
 # %% ../nbs/engines/07a_pilot.ipynb #a5a20419
 def _race(space: Space, starts: Array, allowance: float) -> Trial:
     """The most promising trial within an allowance of proposals for each chain."""
-    costs, effort = _ladder(space, starts), 16 + space.layout.items
+    costs, effort = _ladder(space, starts), 16 + space.layout.items // 2
     while True:
         settings = [(moves, math.ceil(effort / cost)) for moves, cost in costs.items()]
         trials = list(ordered(partial(_trial, space, starts), settings))

@@ -50,7 +50,8 @@ def _ends(
     spokes: Spokes,
 ) -> Array:
     hub, numbers = spokes
-    bits = run_chains(_sized(space, hub), hub, key, numbers, steps, moves)[0][:, 0]
+    own = space if space.layout.fixed else replace(space, cache={})  # `given` keeps just one table.
+    bits = run_chains(_sized(own, hub), hub, key, numbers, steps, moves)[0][:, 0]
     return bits if reduce is None else reduce(bits)
 
 
@@ -156,7 +157,7 @@ def walk_seconds(space: Space, size: int) -> float:
     if space.rule is None or not space.layout.fixed:
         return math.inf
     hunting = hunt_seconds(space, size)
-    if hunting < 1 or not space.layout.log_count:
+    if hunting < 1:
         return math.inf
     least = pilot_seconds(space) + 3 * size * space.layout.items * step_seconds(space)
     if hunting < 3 * least or least > settings.seconds:
@@ -169,8 +170,9 @@ def walk_seconds(space: Space, size: int) -> float:
 def _worth(space: Space, bits: Array, slow: Array) -> float:
     rows = np.random.default_rng(0).normal(size=(space.shape[0], space.layout.items, 4))
     noise = row_sums(bits, strips(rows), 4)
+    spread = np.abs(noise - noise.mean(axis=0))  # The mirror cannot make this look independent.
     units = (bits[:, 0, slow[:4] // 64] >> (slow[:4] % 64).astype(np.uint64)) & 1
-    return float(np.nan_to_num(np.fmin.reduce(effective_size(np.c_[noise, units])), nan=1))
+    return float(np.nan_to_num(np.fmin.reduce(effective_size(np.c_[noise, spread, units])), nan=1))
 
 
 def walked_sample(
