@@ -145,7 +145,7 @@ ADVICE = {
     UNMIXED: "Nothing can be read from these chains. Run them for more steps.",
     STUCK: "Its start may be an isolated assignment, which no number of steps would leave. "
     "rerand.diagnose can tell.",
-    QUIET: "That does not show that the set is connected: a probe can have the same mean in two "
+    QUIET: "Quiet does not show that the set is connected: a probe can have the same mean in two "
     "components. rerand.diagnose measures how far a walk reaches.",
 }
 
