@@ -74,4 +74,6 @@ def whole(value: Any, name: str, least: int = 1) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
+    if value >= 2**62:
+        raise TooLarge(f"{name} is far too large. Ask for less.")
     return operator.index(value)

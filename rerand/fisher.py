@@ -4,10 +4,9 @@
 __all__ = ['randomization_test']
 
 # %% ../nbs/essays/01_fisher.ipynb #e5f89825
-import math
 from concurrent.futures import Executor
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from .budget import whole
 from .calibration import space_of
@@ -91,7 +90,11 @@ def randomization_test(
     """
     one_of(alternative, "alternative", ALTERNATIVES)
     one_of(method, "method", METHODS)
-    if isinstance(effect, bool) or not isinstance(effect, Real) or not math.isfinite(effect):
+    if (
+        isinstance(effect, bool)
+        or not isinstance(effect, Real)
+        or not abs(cast(float, effect)) < 1e100
+    ):
         raise ValueError(f"effect must be a finite number, not {effect!r}.")
     draws, key, effect = whole(draws, "draws"), key_from(rng, "test"), float(effect)
     space_of(design, executor)

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .forms import ABSOLUTE, LARGEST, SQUARES, Form, _score
+from .forms import ABSOLUTE, LARGEST, SQUARES, Form, score_sums
 from .jit import Array, inline, instruction, kernel
 from .layout import Layout
 from .space import Space
@@ -126,7 +126,7 @@ def admits(referee: Referee, bits: Array) -> bool:
         add_strip(bits, referee.cut[strip], part, part)
         for lane in range(4):
             sums[0, 4 * strip + lane] = part[0, lane]
-    _score(sums, referee.offset, referee.edges, referee.norms, scores)
+    score_sums(sums, referee.offset, referee.edges, referee.norms, scores)
     passed = True
     for term in range(len(referee.norms)):
         passed &= scores[0, term] <= referee.limits[term]

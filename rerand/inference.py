@@ -91,13 +91,20 @@ class Inference:
             replay = statistic.at(effect)
             return float(np.sign(replay.observed) * (abs(replay.observed) > replay.tolerance))
 
-        far = next((far for far in (2, 2e4) if side(-far * scale) * side(far * scale) < 0), None)
+        far = next((far for far in (2 * scale, 2e4 * scale) if side(-far) * side(far) < 0), None)
         if far is None:
             return math.nan
         # Ranks give zero on a whole stretch, whose middle is the Hodges-Lehmann estimate.
-        above = side(far * scale)
-        high = last_where(lambda effect: side(effect) != above, -far * scale, scale, 2 * far)
-        low = last_where(lambda effect: side(effect) != -above, far * scale, -scale, 2 * far)
+        rising, here = side(far), side(0)
+
+        def edge(sign: float) -> float:
+            """Where the statistic comes to have this sign."""
+            step = sign * rising * statistic.stride
+            if here == sign:
+                return last_where(lambda effect: side(effect) == sign, 0, -step, far)
+            return last_where(lambda effect: side(effect) != sign, 0, step, far)
+
+        low, high = edge(-1), edge(1)
         return (low + high) / 2
 
     @cached_property
@@ -123,16 +130,16 @@ class Inference:
             low, high = self.pieces.hull(alpha)
             return (estimate, estimate) if math.isnan(low) else (low, high)
         self._afford_bisection()
-        farthest = 8 * len(self.statistic.sizes)
+        farthest, stride = 8 * len(self.statistic.sizes) * scale, self.statistic.stride
 
         def accepted(effect: float) -> bool:
             return self.pvalue(effect) > alpha * (1 + 1e-12)
 
         start = estimate
         if self.alternative != "two-sided":
-            far = estimate - farthest * scale, estimate + farthest * scale
+            far = estimate - farthest, estimate + farthest
             start = next(filter(accepted, (estimate, *far)), estimate)
-        low, high = (last_where(accepted, start, step, 2 * farthest) for step in (-scale, scale))
+        low, high = (last_where(accepted, start, step, 2 * farthest) for step in (-stride, stride))
         return low, high
 
     def _afford_bisection(self) -> None:

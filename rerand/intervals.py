@@ -80,7 +80,7 @@ def _side_by_side(functions: list[Callable[[Array], Array]], bits: Array) -> Arr
 # %% ../nbs/inference/05_intervals.ipynb #08f132c7
 def linear_estimate(statistic: Difference) -> tuple[float, float]:
     """The effect at which the observed difference is zero, and that difference's slope."""
-    alpha, beta = (statistic.difference(v)(statistic.trial.bits)[0] for v in statistic.adjusted)
+    alpha, beta = statistic.differences(*statistic.adjusted)(statistic.trial.bits)[0]
     if beta < 1e-9:
         raise ValueError("The columns in adjust reproduce the assignment. Adjust for others.")
     return float(alpha / beta), float(beta)
@@ -90,7 +90,7 @@ def linear_pieces(statistic: Difference, reference: Reference, alternative: str)
     """Where each draw is at least as extreme as the observed one, for a difference."""
     (estimate, slope), scale = linear_estimate(statistic), statistic.scale
     columns = statistic.under(estimate), statistic.adjusted[1]
-    a, beta = reference.map(partial(_side_by_side, [*map(statistic.difference, columns)])).T
+    a, beta = reference.map(statistic.differences(*columns)).T
     defined = ~np.isnan(a)
     a, beta = (a, beta) if defined.all() else (a[defined], beta[defined])
     a = np.where(np.abs(a) > statistic.noise(estimate), a, 0.0)
@@ -159,13 +159,16 @@ def studentized_pieces(statistic: Studentized, reference: Reference, alternative
 
 # %% ../nbs/inference/05_intervals.ipynb #acee369f
 def last_where(holds: Callable[[float], bool], start: float, step: float, farthest: float) -> float:
-    """From `start`, where `holds` is true, the last point in the direction of `step` where it is."""
-    inside, reach = start, step / 8
-    if holds(start + farthest * step):
+    """From `start`, where `holds` is true, the last point in the direction of `step` where it is.
+
+    Infinite if it still holds at the distance `farthest`.
+    """
+    inside, reach, end = start, step / 8, start + math.copysign(farthest, step)
+    if holds(end):
         return math.copysign(math.inf, step)
-    while abs(reach) < abs(farthest * step) and holds(start + reach):
+    while abs(reach) < farthest and holds(start + reach):
         inside, reach = start + reach, 2 * reach
-    outside = start + math.copysign(min(abs(reach), abs(farthest * step)), step)
+    outside = start + reach if abs(reach) < farthest else end
     while abs(outside - inside) > 1e-10 * abs(step) + 1e-14 * abs(inside):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)

@@ -56,7 +56,7 @@ class Assignments(Explained):
     def __getitem__(self, rows: Any) -> "Assignments":
         bits = self.bits[rows].reshape(-1, *self.bits.shape[1:])
         chances = None if self.probabilities is None else np.atleast_1d(self.probabilities[rows])
-        worth = (self.effective_size or len(self)) * len(bits) / len(self)
+        worth = (self.effective_size or len(self)) * len(bits) / max(len(self), 1)
         return Assignments(self.design, bits, self.method, chances, worth)
 
     def to_numpy(self) -> Array:

@@ -91,10 +91,9 @@ class Space:
         """The assignments that have this size table."""
         if self.layout.fixed:
             return self
-        key = table.tobytes()
-        if self.cache.get("given", (None,))[0] != key:
-            self.cache["given"] = key, Space(Layout.of(table), self.rule)
-        space: Space = self.cache["given"][1]
+        space: Space | None = self.cache.get("given")
+        if space is None or not np.array_equal(space.layout.table, table):
+            space = self.cache["given"] = Space(Layout.of(table), self.rule)
         return space
 
 

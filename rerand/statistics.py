@@ -46,6 +46,11 @@ def _residuals(columns: list[Array], x: Array | None, block: Array) -> list[Arra
     return [values - span @ (values @ span) for values in columns]
 
 # %% ../nbs/inference/02_statistics.ipynb #adb8c81f
+def _bulk(ordered: Array) -> float:
+    """The range of the middle four fifths of sorted values, which no outlier can inflate."""
+    return float(ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10])
+
+
 class Replay(NamedTuple):
     """A statistic under one null: its function of bits, its observed value and its tolerance."""
 
@@ -112,6 +117,12 @@ class Statistic(ABC):
         """The range of the outcomes, or 1 if they are all equal."""
         return self._extent[0] or 1.0
 
+    @cached_property
+    def stride(self) -> float:
+        """A typical gap between outcomes, on which to search for an effect."""
+        plain = self.outcomes.denominator is None
+        return plain * min(_bulk(np.sort(self.outcomes.y)), self.scale) or self.scale
+
     def noise(self, effect: float) -> float:
         """The largest gap between two means that rounding can explain."""
         return 1e-12 * (self._extent[0] + abs(effect)) + 2e-15 * self._extent[1]
@@ -120,6 +131,11 @@ class Statistic(ABC):
         """The members' values with `effect` removed."""
         y, dose = self.adjusted
         return y - effect * dose if effect else y
+
+    def untreated(self, effect: float) -> Array:
+        """The same on the outcomes' own scale: not centred, unless they are adjusted."""
+        plain = self.outcomes.x is None
+        return self.outcomes.y - effect * self.dose if plain else Statistic.under(self, effect)
 
     def replay(self, values: Callable[[Array], Array], tolerance: float) -> Replay:
         """Send the observed assignment through the same function as the reference ones."""
@@ -130,18 +146,23 @@ class Statistic(ABC):
         """The statistic under the null hypothesis that the effect is `effect`."""
 
 # %% ../nbs/inference/02_statistics.ipynb #7eb4cb86
-def _means(sums: ArmSums, arms: list[Array]) -> list[Array]:
-    least = 1e-12 * sums.total[1]
-    return [arm[0] / np.where(arm[1] > least, arm[1], np.nan) for arm in arms]
+def _means(sums: ArmSums, arms: list[Array], above: Any = 0, below: int = 1) -> list[Array]:
+    least = 1e-12 * sums.total[below]
+    return [arm[above] / np.where(arm[below] > least, arm[below], np.nan) for arm in arms]
 
 
-def _difference(sums: ArmSums, bits: Array) -> Array:
-    first, second = _means(sums, sums(bits))
-    return np.asarray(second - first)
+def _differences(sums: ArmSums, bits: Array) -> Array:
+    first, second = _means(sums, sums(bits), slice(-1), -1)
+    return np.asarray(second - first).T
 
 
-def _sum_of_scores(strip: Array, offset: float, bits: Array) -> Array:
-    return np.asarray(strip_sums(bits, strip)[:, 0] + offset)
+def _sums_of_scores(strip: Array, offsets: Array, bits: Array) -> Array:
+    sums = strip_sums(bits, strip)
+    return np.array([sums[:, j] + offset for j, offset in enumerate(offsets)]).T
+
+
+def _first(function: Callable[[Array], Array], bits: Array) -> Array:
+    return function(bits)[:, 0]
 
 
 class Difference(Statistic):
@@ -160,14 +181,20 @@ class Difference(Statistic):
         treated = self.trial.arm * sizes
         return w0 / (w0 * (sizes - treated)).sum(), w1 / (w1 * treated).sum()
 
-    def difference(self, values: Array) -> Callable[[Array], Array]:
-        """The function that gives each assignment's difference in these members' values."""
-        totals = self.totals(values)
+    def differences(self, *columns: Array) -> Callable[[Array], Array]:
+        """The function that gives each assignment's difference in each of these members' values."""
+        totals = [self.totals(values) for values in columns]
         if self.coefficients is None:
-            return partial(_difference, ArmSums(self.trial, [totals, self.sizes], [1, 1]))
-        c0, c1 = self.coefficients
-        strip = strips(((c0 + c1) * totals)[None, :, None])[0]
-        return partial(_sum_of_scores, strip, -(c0 * totals).sum())
+            return partial(
+                _differences, ArmSums(self.trial, [*totals, self.sizes], [1] * (len(totals) + 1))
+            )
+        (c0, c1), stacked = self.coefficients, np.array(totals)
+        strip = strips(((c0 + c1) * stacked).T[None])[0]
+        return partial(_sums_of_scores, strip, -(c0 * stacked).sum(axis=1))
+
+    def difference(self, values: Array) -> Callable[[Array], Array]:
+        """The same for one set of values, giving one number an assignment."""
+        return partial(_first, self.differences(values))
 
     def scores(self, effect: float) -> tuple[Array, Array]:
         """Each item's score, as the part due to its outcomes and the part due to `effect`."""
@@ -186,9 +213,11 @@ class Ratio(Difference):
 
 # %% ../nbs/inference/02_statistics.ipynb #a09efe13
 def midranks(values: Array, noise: float) -> Array:
-    """Ranks about zero, with values that are within `noise` of each other tied."""
+    """Ranks about zero. Values tie if they are within `noise` and their own rounding."""
     order = np.argsort(values)
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(values[order]) > noise) + 1, [len(order)]])
+    values = values[order]
+    apart = np.diff(values) > noise + 1e-12 * _bulk(values) + 2e-15 * np.abs(values[1:])
+    edges = np.concatenate([[0], np.flatnonzero(apart) + 1, [len(order)]])
     ranks = np.empty(len(order))
     ranks[order] = np.repeat((edges[:-1] + edges[1:] - len(order)) / 2, np.diff(edges))
     return ranks
@@ -201,7 +230,10 @@ class Rank(Difference):
     listable = 2e5
 
     def under(self, effect: float) -> Array:
-        return midranks(super().under(effect), super().noise(effect))
+        plain = self.outcomes.x is None
+        return midranks(
+            self.untreated(effect), 1e-12 * abs(effect) if plain else super().noise(effect)
+        )
 
     def noise(self, effect: float) -> float:
         return 1e-12 * len(self.outcomes.y)
@@ -308,8 +340,7 @@ class Custom(Statistic):
         self.function = function
 
     def at(self, effect: float) -> Replay:
-        plain = self.outcomes.x is None
-        y = self.outcomes.y - effect * self.dose if plain else self.under(effect)
+        y = self.untreated(effect)
         values = partial(_call, self.function, y, self.outcomes.item, len(self.sizes))
         replay = self.replay(values, np.inf)
         if np.ptp(y) <= self.noise(effect):

@@ -97,19 +97,18 @@ def common_step(scores: Array, noise: float) -> float:
     return 0.0
 
 # %% ../nbs/inference/04_tails.ipynb #9be1208c
-def _lengths(table: Array, reach: Array, count: int) -> list[float]:
+def _lengths(table: Array, reach: Array, count: int) -> Array:
     """Bounds on the lists' total length after each of the first `count` items."""
-    lengths: list[float] = []
-    before = span = 0.0
-    for (size, need), top in zip(table.tolist(), reach.tolist(), strict=True):
-        for done in range(1, min(size, count - len(lengths)) + 1):
-            low, high = max(0, need - size + done), min(done, need)
-            middle = min(max(done // 2, low), high)
-            states = high - low + 1
-            arranged = min(done * math.log(2), math.log(states) + log_ways([middle, done - middle]))
-            lengths.append(min(unlog(before + arranged), states * (span + high * top + 1)))
-        before, span = before + log_ways([need, size - need]), span + need * top
-    return lengths
+    (sizes, needs), logs = table.T, np.log(np.arange(table.max() + 1).clip(1)).cumsum()
+    whole, span = logs[sizes] - logs[needs] - logs[sizes - needs], needs * reach
+    b = np.repeat(np.arange(len(table)), sizes)[:count]
+    done = np.arange(1, count + 1) - (sizes.cumsum() - sizes)[b]
+    low, high = np.maximum(0, done - (sizes - needs)[b]), np.minimum(done, needs[b])
+    middle, states = (done // 2).clip(low, high), high - low + 1
+    arranged = np.log(states) + logs[done] - logs[middle] - logs[done - middle]
+    arranged = (whole.cumsum() - whole)[b] + np.minimum(arranged, done * math.log(2))
+    multiples = states * ((span.cumsum() - span)[b] + high * reach[b] + 1)
+    return np.asarray(np.minimum(np.exp(arranged.clip(max=600)), multiples))
 
 # %% ../nbs/inference/04_tails.ipynb #240a4134
 class Plan(NamedTuple):
@@ -149,9 +148,9 @@ class Tails:
         self._last: tuple[Array, int, Lists, Lists] | None = None
 
     def _price(self, reach: Array, cut: int) -> tuple[float, float]:
-        lengths = _lengths(self.table, reach, cut)
-        lengths += _lengths(self.table[::-1], reach[::-1], len(self.order) - cut)
-        return sum(lengths), max(lengths)
+        sides = (self.table, reach, cut), (self.table[::-1], reach[::-1], len(self.order) - cut)
+        lengths = np.concatenate([_lengths(*side) for side in sides])
+        return float(lengths.sum()), float(lengths.max())
 
     def plan(self, base: Array, shift: Array, tolerance: float) -> Plan:
         """How to list the scores `base + shift`, of which only `shift` changes with the effect."""
