@@ -162,13 +162,16 @@ def _assign(
 # %% ../nbs/reporting/18_cli.ipynb #cd35ae2c
 @app.command("diagnose")
 def _diagnose(
-    plan: _Plan, *, seed: _Seed = None, max_seconds: _Seconds = None, as_json: _Json = False
+    plan: _Plan,
+    *,
+    seconds: Annotated[float, Option(metavar="N", help="The most work to spend, estimated.")] = 30,
+    seed: _Seed = None,
+    as_json: _Json = False,
 ) -> None:
     """Say whether swaps link all the admissible assignments."""
     from rerand.commands import run_diagnose
 
-    _allow(max_seconds)
-    _print(run_diagnose(plan, seed), as_json)
+    _print(run_diagnose(plan, seconds, seed), as_json)
 
 
 @app.command("verify")
@@ -330,9 +333,10 @@ def _demo(
 
 # %% ../nbs/reporting/18_cli.ipynb #6a1d64a8
 _TERMS = {
-    r'give the design missing="(\w+)"': r"pass --missing \1",
     r'\b(missing|scheme|statistic|method|alternative)="([\w-]+)"': r"--\1 \2",
     r"\bclusters=('.*?')": r"--clusters \1, and no --id,",
+    r"\bcompare=\('(.*?)', '(.*?)'\)": r"--compare \1,\2",
+    r"\b(denominator|seconds|adjust|compare)=(?=[ ,.])": r"--\1",
     r"Mahalanobis\(\.\.\., ridge=0\.1\)": "--ridge 0.1",
     r"rerand\.settings\.seconds =": "--max-seconds",
     r"\b([Ss]et) (decimal|encoding|sheet)\b": r"\1 --\2",
@@ -359,7 +363,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = app(arguments, prog_name="rerand", standalone_mode=False) or 0
     except _UsageError as error:
-        return _fail(f"{error.format_message()} See --help.", 2)
+        return _fail(f"{error.format_message().rstrip('.')}. See --help.", 2)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
     except (ValueError, TypeError) as error:

@@ -92,7 +92,7 @@ def _diagnosis(allocation: Allocation, wanted: bool) -> tuple[Answer, str]:
     why = "It was not asked for; `rerand diagnose` makes it."
     if wanted:
         try:
-            found = diagnose(allocation.design, rng=allocation.seed)
+            found = diagnose(allocation.design, allocation, rng=allocation.seed)
         except ValueError as error:
             why = str(error)
         else:
@@ -175,10 +175,10 @@ def _opened(plan: Path, seed: int | None) -> tuple[Allocation, int]:
     return allocation, allocation.seed if seed is None else seed
 
 
-def run_diagnose(plan: Path, seed: int | None) -> Answer:
+def run_diagnose(plan: Path, seconds: float, seed: int | None) -> Answer:
     """Diagnose a plan's design."""
     allocation, seed = _opened(plan, seed)
-    found = diagnose(allocation.design, rng=seed)
+    found = diagnose(allocation.design, allocation, seconds=seconds, rng=seed)
     return Answer(found.sentences(), found.to_dict())
 
 

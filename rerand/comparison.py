@@ -84,10 +84,10 @@ def _love_plot(frame: pd.DataFrame) -> Any:
     legend = alt.Legend(orient="bottom", direction="vertical", title=None)
     numbers = [alt.Tooltip(f"{name}:Q", format=".3~g") for name in ("difference", "standardized")]
     return alt.layer(
-        chance.encode(alt.X("low:Q", title=title), alt.X2("high:Q"), y),
+        chance.encode(alt.X("low:Q", title=title).axis(tickCount=7), alt.X2("high:Q"), y),
         alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color="#777").encode(alt.X("zero:Q")),
         points.mark_point(filled=True, size=70, opacity=0.9).encode(
-            alt.X("standardized:Q", title=title),
+            alt.X("standardized:Q", title=title).axis(tickCount=7),
             y,
             alt.Color("pair:N", sort=None, legend=legend),
             alt.Shape("use:N", legend=legend).scale(

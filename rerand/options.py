@@ -58,7 +58,13 @@ def arms_from(option: str) -> dict[str, int | float]:
     if "=" in option:
         return pairs([option], "--arms")
     labels = names([option])
-    if len(set(labels)) < len(labels) or all(re.fullmatch(r"\d*[./]\d+|\d+%", x) for x in labels):
+    # "90,10" and "1,2" may well be meant as sizes; only 0, 1 and so on are surely labels.
+    sizes = all(re.fullmatch(r"[\d./%:]+", x) for x in labels)
+    if (
+        len(set(labels)) < max(2, len(labels))
+        or sizes
+        and labels != [*map(str, range(len(labels)))]
+    ):
         raise ValueError(f"--arms needs a label for each arm, as in a=0.9,b=0.1, not {option!r}.")
     return dict.fromkeys(labels, 1 / len(labels))
 

@@ -28,6 +28,8 @@ def methods_paragraph(allocation: Allocation) -> str:
     if design.terms:
         lines.append("The randomisation is restricted to assignments with balanced covariates.")
     lines += details
+    if any(term.accept is not None for term in design.terms):
+        lines.append("The lowest share is taken of all assignments under the unrestricted design.")
     if design.terms and design.roster.clusters is not None:
         lines.append("Balance is judged on the clusters' means, with each cluster counted once.")
     if design.terms and design.missing == "indicator":
@@ -72,6 +74,10 @@ _SECTION = """<section><h2>{{ title }}</h2>
 {% if image %}<figure><img alt="Chart: {{ title }}" src="data:image/svg+xml;base64,{{ image }}">
 <figcaption>{{ caption }}</figcaption></figure>{% endif %}</section>
 """
+_CONCEAL = (
+    "The seed and the units' data give away the allocation. While it must stay concealed, publish "
+    "the fingerprint without the seed."
+)
 _PAGE = """<!doctype html>
 <html lang="en-GB"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -102,6 +108,10 @@ def _drawable(part: Any) -> Any:
 def section(title: str, lines: Sequence[str], chart: Any = None, table: Any = None) -> str:
     """The HTML of a heading, sentences, and any table and Altair chart."""
     spec = {} if chart is None else _drawable(chart.to_dict())
+    if spec:
+        spec["config"] = spec.get("config", {}) | {
+            "view": {"continuousWidth": 560, "continuousHeight": 260}
+        }
     svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]) if spec else ""
     image = b64encode(svg.encode()).decode()
     parts = {"image": image, "caption": spec.get("description", ""), "table": table}
@@ -114,7 +124,10 @@ def report_text(allocation: Allocation, sections: Sequence[str], columns: Any = 
     if allocation.design.terms or columns is not None:
         table = balance_table(allocation.design, allocation, columns=columns)
         parts.append(section("Balance", table.sentences(), table.plot(), table.summary()))
-    parts += [*sections, section("Methods, for a protocol", [methods_paragraph(allocation)])]
+    parts += [
+        *sections,
+        section("Methods, for a protocol", [methods_paragraph(allocation), _CONCEAL]),
+    ]
     facts = {"version": __version__, "fingerprint": allocation.fingerprint}
     return _render(_PAGE, style=_STYLE, sections="".join(parts), **facts)
 
