@@ -77,6 +77,13 @@ def _number(value: Any, name: str) -> float:
     return float(value)
 
 
+def _factor(value: Any, name: str) -> float:
+    """A number that scales scores, which must stay clear of both rounding and overflow."""
+    if (number := _number(value, name)) and not 1e-20 <= number <= 1e20:
+        raise ValueError(f"{name} must be 0, or between 1e-20 and 1e20, not {value}.")
+    return number
+
+
 class Rule(Explained):
     """A balance rule. `a & b` is the rule that both hold."""
 
@@ -117,6 +124,7 @@ class Term(Rule):
     columns: tuple[str, ...] | Array
     accept: float | None
     threshold: float | None
+    index: Any = None  # That of a pandas table of columns, to check against the units' order.
     threshold_name: ClassVar[str] = "threshold"
 
     def __init__(self, columns: Any, accept: Any, threshold: Any, **options: Any) -> None:
@@ -134,6 +142,8 @@ class Term(Rule):
         vars(self).update(
             columns=as_columns(columns), accept=accept, threshold=threshold, **options
         )
+        if hasattr(columns, "iloc") and not isinstance(self.columns, tuple):
+            vars(self)["index"] = columns.index
 
     @property
     def terms(self) -> tuple["Term", ...]:
@@ -219,7 +229,7 @@ class Mahalanobis(Term):
         threshold: float | None = None,
         ridge: float = 0,
     ) -> None:
-        super().__init__(columns, accept, threshold, ridge=_number(ridge, "ridge"))
+        super().__init__(columns, accept, threshold, ridge=_factor(ridge, "ridge"))
 
     def measure(self) -> str:
         return "The Mahalanobis distance on {}" + f" (ridge {self.ridge:g})" * (self.ridge > 0)
@@ -297,6 +307,8 @@ class Box(Term):
         accept: float | None = None,
         orthonormal: bool = False,
     ) -> None:
+        if not isinstance(orthonormal, bool | np.bool_):
+            raise TypeError(f"orthonormal must be True or False, not {orthonormal!r}.")
         super().__init__(columns, accept, tolerance, orthonormal=bool(orthonormal))
 
     @property
@@ -365,7 +377,7 @@ class Score(Term):
             weights = [weights.get(name, 1) for name in names]
         if np.shape(weights) != (len(names),):
             raise ValueError(f"Give {len(names)} weights, one for each of {quoted(names)}.")
-        vars(self)["weights"] = tuple(_number(weight, "A weight") for weight in weights)
+        vars(self)["weights"] = tuple(_factor(weight, "A weight") for weight in weights)
 
     def measure(self) -> str:
         weights = f" (weights {series((f'{w:g}' for w in self.weights), 12)})"

@@ -29,11 +29,17 @@ from .units import column as get_column
 MOST_ARMS = 32
 
 
+def _is_blank(label: Any) -> bool:
+    return label is None or isinstance(label, float) and math.isnan(label) or not str(label).strip()
+
+
 def _check_labels(labels: Sequence[Any]) -> None:
     if not 2 <= len(labels) <= MOST_ARMS:
         raise ValueError(
             f"A design has 2 to {MOST_ARMS} arms, not {len(labels)}: {quoted(labels)}."
         )
+    if blank := [label for label in labels if _is_blank(label)]:
+        raise ValueError(f"An arm's label cannot be {blank[0]!r}, which reads as missing. Name it.")
     if len({as_typed(label) for label in labels}) < len(labels):
         raise ValueError(f"The arms {quoted(labels)} look alike. Give each a label of its own.")
 
@@ -69,6 +75,8 @@ def _layout(units: Units, arms: Mapping[Any, float], scheme: str) -> Layout:
             raise ValueError(
                 'Bernoulli assignment ignores blocks. Use scheme="complete" with them.'
             )
+        if not all(shares):
+            raise ValueError("An arm's share is below 1e-7, which rounds to none. Give it more.")
         return Layout.of([[items] + [0] * (len(arms) - 1)], tuple(map(float, shares)))
     if small := [label for label, s in zip(arms, shares, strict=True) if s * items < 1]:
         raise ValueError(
@@ -78,8 +86,13 @@ def _layout(units: Units, arms: Mapping[Any, float], scheme: str) -> Layout:
 
 # %% ../nbs/design/06_design.ipynb #dc7bce3a
 def _observed_labels(values: Any, name: str, control: Any) -> list[Any]:
-    labels = values.dropna().drop_duplicates().tolist()
+    labels = [label for label in values.dropna().drop_duplicates().tolist() if not _is_blank(label)]
     labels.sort(key=lambda label: (isinstance(label, str), label))
+    if not 2 <= len(labels) <= MOST_ARMS:
+        raise ValueError(
+            f"Column {name!r} holds {plural(len(labels), 'distinct label')}, and a design has 2 to "
+            f"{MOST_ARMS} arms. Name the column that holds each unit's arm."
+        )
     _check_labels(labels)
     if control is None and set(labels) != {0, 1}:
         raise ValueError(f"Column {name!r} holds {quoted(labels)}. Say which is the control=.")
@@ -95,7 +108,7 @@ def _observed_labels(values: Any, name: str, control: Any) -> list[Any]:
 
 def arm_numbers(units: Units, labels: Sequence[Any], assignment: Any) -> Array:
     """Each item's arm number, from a label for each unit. Refuses strange labels and split clusters."""
-    in_row_order(assignment, units.frame, "assignment")
+    in_row_order(assignment, units.frame, "assignment", units.id)
     given = np.asarray(assignment, None if hasattr(assignment, "dtype") else object)
     if given.shape != (len(units),):
         raise ValueError(f"The assignment has the shape {given.shape}. Give {len(units):,} labels.")
@@ -126,6 +139,7 @@ def arm_numbers(units: Units, labels: Sequence[Any], assignment: Any) -> Array:
 
 # %% ../nbs/design/06_design.ipynb #576ac5d9
 def _basis(term: Term, units: Units, layout: Layout, missing: str) -> Basis:
+    in_row_order(term, units.frame, "rule's table of columns", units.id)
     made = covariates(term.columns, units.frame, len(units), missing, units.named)
     basis = Basis.of([replace(each, values=units.item_means(each.values)) for each in made])
     width = len(basis.names) * math.comb(layout.arms, 2)

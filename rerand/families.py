@@ -14,7 +14,7 @@ from .jit import Array
 from .reference import Reference, share, toward
 from .results import RandomizationResult
 from .statistics import Replay
-from .text import Explained
+from .text import Explained, plural
 
 # %% ../nbs/inference/09_families.ipynb #b131c131
 def _each_pvalue(reference: Reference, replay: Replay, values: Array, alternative: str) -> Array:
@@ -93,14 +93,18 @@ class FamilyResult(Explained, Mapping[str, RandomizationResult]):
     def sentences(self) -> list[str]:
         first = next(iter(self.values()))
         arms = f"{first.arms[1]} against {first.arms[0]}" if len(first.arms) == 2 else "all arms"
+        sided = first.alternative + ", by absolute value" * (first.alternative == "two-sided")
         lines = [
-            f"Tests of {arms} ({first.alternative}), adjusted for {len(self)} outcomes by "
-            "Westfall and Young's method."
+            f"Tests of {arms} ({sided}), adjusted for {plural(len(self), 'outcome')} by Westfall "
+            "and Young's method."
         ]
         for name, result in self.items():
             estimate = "" if np.isnan(result.estimate) else f"estimate {result.estimate:.4g}, "
             adjusted = self.adjusted_pvalues[name]
             lines.append(f"{name}: {estimate}p = {result.pvalue:.4g}, adjusted p = {adjusted:.4g}.")
         return (
-            lines + first._basis() + [line for result in self.values() for line in result._losses()]
+            lines
+            + first._basis()
+            + first._members()
+            + [line for result in self.values() for line in result._losses()]
         )

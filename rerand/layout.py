@@ -138,35 +138,50 @@ class Layout:
         )
 
 # %% ../nbs/design/00_layout.ipynb #ced4920a
-def _cycle(matrix: Array) -> list[tuple[int, int]]:
-    """A closed path of fractional cells that turns at each one; empty if all cells are whole."""
-    loose = [(int(r), int(c)) for r, c in np.argwhere(matrix % 1 != 0)]
-    path = loose[:1]
-    seen: dict[tuple[int, int], int] = {}
-    while path:
+def _cycle(lines: Sequence[dict[int, list[int]]]) -> list[tuple[int, int]]:
+    """A closed path that turns at each cell, given the fractional cells of each row and column."""
+    row, columns = next(iter(lines[0].items()))
+    path, seen = [(row, columns[0])], dict[tuple[int, int], int]()
+    while True:
         axis = len(path) % 2
-        line = axis, path[-1][axis]
-        if line in seen:
-            return path[seen[line] :]
-        seen[line] = len(path)
-        path.append(next(c for c in loose if c[axis] == line[1] and c != path[-1]))
-    return []
+        line, place = path[-1][axis], path[-1][1 - axis]
+        if (axis, line) in seen:
+            return path[seen[axis, line] :]
+        seen[axis, line] = len(path)
+        first, second = lines[axis][line][:2]
+        other = second if first == place else first
+        path.append((other, line) if axis else (line, other))
 
 
-def _roundings(matrix: Array) -> Iterator[tuple[Fraction, Array]]:
+def _rounded(matrix: Array, one: int) -> Array:
+    """`matrix / one` with each cell rounded down or up, and no row's or column's sum changed."""
+    cells, lines = matrix.tolist(), [defaultdict[int, list[int]](list) for _ in range(2)]
+    for r, c in np.argwhere(matrix % one).tolist():
+        lines[0][r].append(c)
+        lines[1][c].append(r)
+    while lines[0]:
+        path = [(r, c, (-1) ** place) for place, (r, c) in enumerate(_cycle(lines))]
+        step = min(-sign * cells[r][c] % one for r, c, sign in path)
+        for r, c, sign in path:
+            cells[r][c] += sign * step
+            if not cells[r][c] % one:
+                lines[0][r].remove(c)
+                lines[1][c].remove(r)
+                if not lines[0][r]:
+                    del lines[0][r]
+    return np.array(cells, object) // one
+
+# %% ../nbs/design/00_layout.ipynb #e366c017
+def _roundings(fractions: Array) -> Iterator[tuple[Fraction, Array]]:
     """Whole matrices with the same row and column sums, and weights that average them to it."""
-    remaining = Fraction(1)
+    remaining = one = math.lcm(*(cell.denominator for cell in fractions.flat))
+    matrix = fractions * one // 1
     while remaining:
-        rounded = matrix.copy()
-        while path := _cycle(rounded):
-            signs = [(-1) ** place for place in range(len(path))]
-            step = min(-sign * rounded[cell] % 1 for cell, sign in zip(path, signs, strict=True))
-            for cell, sign in zip(path, signs, strict=True):
-                rounded[cell] += sign * step
-        gap = abs(matrix - rounded).max()
-        yield remaining * (1 - gap), rounded.astype(np.int64)
-        remaining *= gap
-        matrix = rounded + (matrix - rounded) / (gap or 1)
+        rounded = _rounded(matrix, remaining)
+        error = matrix - rounded * remaining
+        gap = abs(error).max()
+        yield Fraction(remaining - gap, one), rounded.astype(np.int64)
+        matrix, remaining = rounded * gap + error, gap
 
 # %% ../nbs/design/00_layout.ipynb #123c7b6f
 def apportion(block_sizes: Array, shares: Sequence[Fraction]) -> Layout:
@@ -182,6 +197,13 @@ def apportion(block_sizes: Array, shares: Sequence[Fraction]) -> Layout:
         return Layout.of(floor)
     kinds = tuple(np.concatenate(blocks) for blocks in members.values())
     expected = np.array([[len(k) * r for r in rs] for rs, k in zip(members, kinds, strict=True)])
+    tables = min(expected.size, math.lcm(*(share.denominator for share in shares)))
+    afford(
+        f"Placing the leftovers of {len(sizes):,} sizes of block in {len(shares)} arms",
+        "Use rounder shares, or fewer arms or sizes of block.",
+        seconds=4e-6 * tables * expected.size,
+        memory=2.0 * tables * floor.size,
+    )
     chances, extras = [], []
     for chance, rounded in _roundings(np.vstack([expected, -expected.sum(axis=0) % 1])):
         extra = np.zeros(floor.shape, np.int8)
@@ -233,7 +255,7 @@ def _kind_ways(floor: Array, extra: Array) -> int:
     if all(len(set(each)) == 1 for each in options):
         return ways(list(patterns.values())) * math.prod(each[0] for each in options)
     states = math.prod(times + 1 for times in patterns.values())
-    afford("Counting these assignments", "Use fewer blocks.", seconds=states * len(floor) * 1e-8)
+    afford("Counting these assignments", "Use fewer blocks.", seconds=states * 1e-5)
     counts = {tuple(patterns.values()): 1}
     for each in options:
         before, counts = counts, defaultdict(int)

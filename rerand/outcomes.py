@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .covariates import as_columns, as_numbers, covariates
+from .covariates import as_columns, as_numbers, covariates, finite_cells
 from .design import Design
 from .jit import Array
 from .text import one_of, quoted
@@ -25,14 +25,16 @@ class Rows:
     frame: Any
     unit: Array  # The unit of each row; with `by_cluster`, one unit of its cluster.
     named: Callable[[Array], str]
-    by_cluster: bool = False
+    key: str | None  # The column of `frame` that names the rows.
 
     @classmethod
     def join(cls, roster: Units, data: Any) -> "Rows":
         """The rows of `data`, or the units themselves if it is None."""
         if data is None:
-            return cls(roster, roster.frame, np.arange(len(roster)), roster.named)
+            return cls(roster, roster.frame, np.arange(len(roster)), roster.named, roster.id)
         frame = as_frame(data, "data")
+        if not len(frame):
+            raise ValueError("data has no rows. Give a row for each outcome.")
         keys = [key for key in (roster.id, roster.clusters) if key is not None]
         if not keys:
             raise ValueError("data is joined by id, and this design has none. Give the design id=.")
@@ -52,7 +54,12 @@ class Rows:
                 f"{key} {quoted(frame[key][rows].unique())} (first in data row {rows.argmax() + 1})"
             )
 
-        return cls(roster, frame, unit[codes], named, key != roster.id)
+        return cls(roster, frame, unit[codes], named, key)
+
+    @property
+    def by_cluster(self) -> bool:
+        """Whether the rows name only their cluster."""
+        return self.key != self.roster.id
 
     def numbers(self, given: Any, role: str) -> Array:
         """A column, by name or as values, with one number for each row."""
@@ -63,11 +70,13 @@ class Rows:
                 f"The {role} has the shape {np.shape(given)}. Give a column's name, or "
                 f"{len(self.unit):,} values in the order of the rows."
             )
-        return as_numbers(in_row_order(given, self.frame, role), f"The {role}")
+        return as_numbers(in_row_order(given, self.frame, role, self.key), f"The {role}")
 
     def covariates(self, adjust: Any, missing: str) -> Array:
         """Covariates for each row: its own where the rows have the column, else its unit's."""
         columns, roster, made = as_columns(adjust), self.roster, []
+        if not isinstance(columns, tuple):
+            in_row_order(adjust, self.frame, "table in adjust", self.key)
         for part in [(name,) for name in columns] if isinstance(columns, tuple) else [columns]:
             if not isinstance(part, tuple) or self.frame is None or part[0] in self.frame.columns:
                 made += [
@@ -124,7 +133,9 @@ def read_outcomes(
     roster, name = design.roster, outcome if isinstance(outcome, str) else "the outcome"
     y = rows.numbers(outcome, "outcome")
     below = None if denominator is None else rows.numbers(denominator, "denominator")
-    gaps = ~(np.abs(y if below is None else np.abs(y) + np.abs(below)) <= 1e100)
+    gaps = ~finite_cells(y, f"The value of {name}", rows.named)
+    if below is not None:
+        gaps |= ~finite_cells(below, "The denominator", rows.named)
     absent = np.zeros(0, int) if rows.frame is roster.frame else _absent(rows)
     if missing == "error" and gaps.any():
         what = name + " or its denominator" * (below is not None)
@@ -133,8 +144,8 @@ def read_outcomes(
         )
     if missing == "error" and len(absent):
         raise ValueError(f"data has no row for {roster.named(absent)}. {_DROP}")
-    if below is not None and (below < 0).any():
-        raise ValueError(f"The denominator is negative for {rows.named(below < 0)}. Correct it.")
+    if below is not None and (negative := ~gaps & (below < 0)).any():
+        raise ValueError(f"The denominator is negative for {rows.named(negative)}. Correct it.")
     policy = "indicator" if missing == "drop" else design.missing
     x = None if adjust is None else rows.covariates(adjust, policy)
     item = roster.item[rows.unit]

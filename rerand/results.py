@@ -5,17 +5,18 @@ __all__ = ['RandomizationResult']
 
 # %% ../nbs/inference/08_results.ipynb #584df8ae
 import math
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .bits import pack
+from .bits import unpack
 from .inference import Inference
 from .jit import Array
 from .layout import count_all
 from .reference import Reference, is_extreme, share
-from .statistics import Between
+from .statistics import Between, Custom
 from .text import Explained, plural, series
 
 # %% ../nbs/inference/08_results.ipynb #2d2c3e9f
@@ -23,6 +24,16 @@ def _alpha(level: Any) -> float:
     if isinstance(level, bool) or not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return 1 - float(level)
+
+
+def _same(arm: Array, renamed: bool, bits: Array) -> Array:
+    """Which assignments equal `arm`, or with `renamed` make the same groups under any labels."""
+    z = unpack(bits, len(arm))
+    if not renamed:
+        return np.asarray((z == arm).all(axis=1))
+    labels = z[:, np.unique(arm, return_index=True)[1]]
+    distinct = np.diff(np.sort(labels, axis=1), axis=1).all(axis=1)
+    return np.asarray(distinct & (z == labels[:, arm]).all(axis=1))
 
 
 def _many(number: int) -> str:
@@ -77,16 +88,14 @@ class RandomizationResult(Explained):
         reference, trial = self._inference.reference, self._inference.statistic.trial
         if self.method != "exact":
             return 1 / (self.draws + 1)
-        mirrors = (
-            trial.space.mirrored or trial.space.layout.shares is not None and len(self.arms) == 2
-        )
-        mirrors = mirrors and self.alternative == "two-sided"
-        if reference.weights is None:
+        statistic, space = self._inference.statistic, trial.space
+        mirrors = space.mirrored or space.layout.shares is not None and len(self.arms) == 2
+        # A user's function need not change its sign when the arms are exchanged.
+        mirrors = mirrors and self.alternative == "two-sided" and not isinstance(statistic, Custom)
+        renamed = mirrors or isinstance(statistic, Between)
+        if reference.weights is None and not isinstance(statistic, Between):
             return (1 + mirrors) / self.draws
-        twins = [trial.bits, *([pack(1 - trial.arm, 2)] if mirrors else [])]
-        same = reference.map(
-            lambda bits: np.any([(bits == t).all(axis=(1, 2)) for t in twins], axis=0)
-        )
+        same = reference.map(partial(_same, trial.arm, renamed))
         return share(reference, same, ~np.isnan(self._values))
 
     @property
@@ -172,6 +181,16 @@ class RandomizationResult(Explained):
             )
         return lines
 
+    def _members(self) -> list[str]:
+        """Says when rows share an id, since a row entered twice looks just like a second member."""
+        members = np.bincount(self._inference.statistic.outcomes.item)
+        if members.max() == 1:
+            return []
+        return [
+            f"The {members.sum():,} outcomes come from {np.count_nonzero(members):,} randomised "
+            "units or clusters, and each outcome counts once."
+        ]
+
     def _losses(self) -> list[str]:
         if self._inference.statistic.outcomes.lost is None:
             return []
@@ -182,7 +201,7 @@ class RandomizationResult(Explained):
         ]
 
     def sentences(self) -> list[str]:
-        return self._finding() + self._basis() + self._losses()
+        return self._finding() + self._basis() + self._members() + self._losses()
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, ready for JSON. An estimate that does not exist is None."""

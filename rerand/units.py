@@ -16,6 +16,9 @@ from .jit import Array
 from .text import quoted, series
 
 # %% ../nbs/design/01_units.ipynb #0d883215
+_NESTED = list, dict, set, np.ndarray
+
+
 def as_frame(table: Any, name: str) -> Any:
     """A private pandas copy of a pandas or polars data frame."""
     import pandas as pd
@@ -40,16 +43,26 @@ def column(frame: Any, name: Any) -> Any:
         near = [names[match] for match in get_close_matches(str(name).lower(), names, 1)]
         hint = f"Did you mean {near[0]!r}?" if near else f"There are {quoted(frame.columns, 12)}."
         raise ValueError(f"There is no column {name!r}. {hint}")
-    if frame[name].ndim > 1:
+    if (values := frame[name]).ndim > 1:
         raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
-    return frame[name]
+    if values.dtype.kind == "O" and len(values) and isinstance(values.iat[0], _NESTED):
+        raise TypeError(f"Column {name!r} holds lists or records. Give each cell a single value.")
+    return values
 
-
-def in_row_order(values: Any, frame: Any, role: str) -> Any:
-    """`values`, unless they are a pandas column whose index shows them to be in another order."""
-    index = getattr(values, "index", None)
-    reordered = frame is not None and hasattr(index, "equals") and not frame.index.equals(index)
-    if reordered and frame.index.is_unique and frame.index.isin(index).all():
+# %% ../nbs/design/01_units.ipynb #05d13251
+def in_row_order(values: Any, frame: Any, role: str, id: str | None = None) -> Any:
+    """`values`, unless they have a pandas index which shows them to be in another order."""
+    index: Any = getattr(values, "index", None)
+    if frame is None or not hasattr(index, "equals"):
+        return values
+    keys = [frame.index]
+    if id is not None and index.name == id:
+        keys = [frame[id]]
+    elif id is not None and type(index).__name__ != "RangeIndex":
+        keys.append(frame[id])
+    if not any(np.array_equal(key, index) for key in keys) and any(
+        key.is_unique and key.isin(index).all() for key in keys
+    ):
         raise ValueError(
             f"The {role} has the same index as the units but in another order. Pass it as a column "
             "of the units, or use .to_numpy() if it really is in the order of their rows."
@@ -69,7 +82,7 @@ def label_codes(values: Any, name: Any) -> Array:
 
     codes, labels = pd.factorize(values)
     missing = codes < 0
-    if labels.dtype.kind in "iu" and labels.min() >= 0:
+    if labels.dtype.kind in "iu" and len(labels) and labels.min() >= 0:
         ranks = np.argsort(np.argsort(np.asarray(labels)))
     else:
         texts = [as_typed(label) for label in labels.tolist()]
@@ -134,6 +147,10 @@ class Units:
             codes = label_codes(column(frame, name), name)
             block = np.unique(block * (codes.max() + 1) + codes, return_inverse=True)[1]
         group = rank if clusters is None else label_codes(column(frame, clusters), clusters)
+        if not group.any():
+            raise ValueError(
+                f"Column {clusters!r} has one cluster. An experiment needs at least 2."
+            )
         home = _first(group, block)
         if (astray := home[group] != block).any():
             raise ValueError(
