@@ -13,7 +13,7 @@ from typing import cast
 
 import numpy as np
 
-from .balance import Basis, Term
+from .balance import EVERYTHING, Basis, Term
 from .budget import afford
 from .design import Design, check_design
 from .enumeration import is_cheap, survey
@@ -26,9 +26,6 @@ from .streams import key_from
 from .workers import ordered, progress
 
 # %% ../nbs/engines/05_calibration.ipynb #5a88bd4e
-_EVERYTHING = 1e30  # A threshold above every score that is still a number in a saved plan.
-
-
 def _midway(scores: Array, weights: Array, wanted: float, space: Space) -> tuple[float, float]:
     """The last score kept and the threshold; the latter is infinite if no distinct score follows."""
     order = np.argsort(scores)
@@ -78,7 +75,7 @@ def _sampled(within: Callable[[float], Space], accept: float, executor: Executor
             ceiling, stage = min(ceiling, threshold), min(size, 1000 * stage)
         elif threshold < math.inf or ceiling == math.inf:
             # A sample cannot show the worst score, so a cut above all of it keeps everything.
-            return min(threshold, _EVERYTHING)
+            return min(threshold, EVERYTHING)
         else:
             ceiling = 2 * ceiling if ceiling < 1e6 * space.form.spread.max() else math.inf
 
@@ -102,7 +99,7 @@ def _exact(within: Callable[[float], Space], accept: float, executor: Executor |
         wanted = accept * (1 - 1e-10) - safe
         last, threshold = _midway(np.concatenate(scores), np.concatenate(weights), wanted, space)
         if wanted > 0 and last >= floor and (threshold < math.inf or ceiling == math.inf):
-            return min(threshold, _EVERYTHING)
+            return min(threshold, EVERYTHING)
         doubt = 4 * doubt + size * np.mean(pilot <= ceiling) - size * accept
 
 
@@ -120,7 +117,7 @@ def _threshold(term: Term, basis: Basis, layout: Layout, executor: Executor | No
         return Space(layout, partial(_bounded, unbounded, bound))
 
     if term.accept == 1:
-        return _EVERYTHING
+        return EVERYTHING
     exact = layout.log_count < 20 and is_cheap(unbounded, 1)
     return (_exact if exact else _sampled)(within, term.accept, executor)
 

@@ -4,7 +4,7 @@
 __all__ = ['as_numbers', 'finite_cells', 'Covariate', 'as_columns', 'column_names', 'covariates']
 
 # %% ../nbs/design/03_covariates.ipynb #53205af0
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,6 +105,10 @@ def _expand(
             "gaps and adds a column that marks them."
         )
     if categorical:
+        if len(levels) == len(codes) > 20:
+            raise ValueError(
+                f"{title} has a different label in every row, like an id. Leave it out."
+            )
         codes = np.where(gaps, -1, codes)
         levels += [("(missing)", -1)] * bool(gaps.any())
         job = f"An indicator for each of the {len(levels):,} levels of {source!r}"
@@ -122,15 +126,15 @@ def as_columns(columns: Any) -> tuple[str, ...] | Array:
     """The user's `columns` as a tuple of names, or as a read-only array of their own."""
     if isinstance(columns, str):
         return (columns,)
-    if not isinstance(columns, Iterable) or isinstance(columns, set | dict):
+    if not np.iterable(columns) or isinstance(columns, set | dict):
         raise TypeError(f"columns must be a list of names or an array, not {columns!r}.")
     array = np.asarray(columns if hasattr(columns, "shape") else list(columns))
-    cells = columns.ravel() if hasattr(columns, "filled") else array.ravel()  # Keeps a mask.
+    cells = np.ravel(columns) if hasattr(columns, "filled") else array.ravel()  # Keeps a mask.
     if array.size == 0:
         raise ValueError("columns is empty. Name at least one column.")
     if array.ndim == 1 and all(isinstance(name, str) for name in array):
         return tuple(dict.fromkeys(array.tolist()))
-    if array.ndim not in (1, 2):
+    if array.ndim > 2:
         raise ValueError(f"columns has the shape {array.shape}. Give one row a unit.")
     numbers = as_numbers(cells, "The array of columns").reshape(len(array), -1).copy()
     numbers.flags.writeable = False

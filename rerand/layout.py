@@ -169,7 +169,7 @@ def _rounded(matrix: Array, one: int) -> Array:
                 lines[1][c].remove(r)
                 if not lines[0][r]:
                     del lines[0][r]
-    return np.array(cells, object) // one
+    return np.asarray(np.array(cells, object) // one)
 
 # %% ../nbs/design/00_layout.ipynb #e366c017
 def _roundings(fractions: Array) -> Iterator[tuple[Fraction, Array]]:
@@ -255,7 +255,7 @@ def _kind_ways(floor: Array, extra: Array) -> int:
     if all(len(set(each)) == 1 for each in options):
         return ways(list(patterns.values())) * math.prod(each[0] for each in options)
     states = math.prod(times + 1 for times in patterns.values())
-    afford("Counting these assignments", "Use fewer blocks.", seconds=states * 1e-5)
+    afford("Counting these assignments", "Use fewer blocks.", seconds=states * 4e-6)
     counts = {tuple(patterns.values()): 1}
     for each in options:
         before, counts = counts, defaultdict(int)
