@@ -30,7 +30,7 @@ page: $(READY)
 	rm -rf book/_build/page
 	PAGES="$(PAGES)" $(BUILD) --path-output book/_build/page
 
-# numba's cache misses changes to a callee, so the steps share one that starts empty.
+# The steps share a numba cache that starts empty, as a new user's does.
 test: $(READY)
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 	NUMBA_CACHE_DIR="$$cache/numba" IPYTHONDIR="$$cache/ipython" XDG_CACHE_HOME="$$cache" \

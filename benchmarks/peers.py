@@ -67,9 +67,12 @@ def coin_seconds(y, z, distribution):
     )
 
 
-def has_coin():
-    command = ["Rscript", "-e", "library(coin)"]
-    return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
+def coin_version():
+    """The versions of R and coin in words; empty if they are not installed."""
+    code = 'cat("coin", format(packageVersion("coin")), "on R", format(getRversion()))'
+    if not shutil.which("Rscript"):
+        return ""
+    return subprocess.run(["Rscript", "-e", code], capture_output=True, text=True).stdout
 
 
 def our_test(y, z, **options):
@@ -100,7 +103,7 @@ def sampling():
 
 
 def testing():
-    coin = has_coin()
+    coin = coin_version()
     for n, target in (100, 50), (130, 50), (1000, 100), (100_000, 50):
         y, z = normal(n), np.arange(n) % 2
         ours, work = best(our_test(y, z)), f"Sampled test; n = {n:,}"

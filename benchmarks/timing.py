@@ -51,7 +51,7 @@ def against(work, ours, peer, theirs, target=None):
 
 def table(title, header, rows):
     """Markdown lines, made as the rows are measured."""
-    yield f"### {title}\n"
+    yield f"## {title}\n"
     yield "| " + " | ".join(header) + " |"
     yield "|" + "---|" * len(header)
     for row in rows:

@@ -52,7 +52,14 @@ def tester(n, design=None, **options):
     design = rr.Design(units(n), **(design or {}))
     pair = {"compare": (0, 1)} if len(design.arms) > 2 else {}
     return partial(
-        rr.randomization_test, design, rr.assign(design, rng=0), "y", rng=0, **pair, **options
+        rr.randomization_test,
+        design,
+        rr.assign(design, rng=0),
+        "y",
+        method="hunt",
+        rng=0,
+        **pair,
+        **options,
     )
 
 

@@ -219,6 +219,13 @@ def _search(
     return inside, judged
 
 
+_SAMPLE = 'Draw from the design instead, with sample or method="hunt".'
+
+
+def _about(log_count: float) -> str:
+    return f"about 10^{log_count / math.log(10):,.0f}"
+
+
 def survey(
     space: Space, inner: float, judge: Callable[[Array], Any], executor: Executor | None = None
 ) -> Iterator[tuple[Halves, int, list[Any]]]:
@@ -229,9 +236,8 @@ def survey(
     negative `inner` nothing is merely counted, and no piece stands for its mirror.
     """
     seconds, memory = price(space)
-    about = f"10^{space.layout.log_count / math.log(10):.0f}"
-    remedy = "Sample from the design instead."
-    afford(f"Going through {about} assignments", remedy, seconds=seconds, memory=memory)
+    job = f"Going through {_about(space.layout.log_count)} assignments"
+    afford(job, _SAMPLE, seconds=seconds, memory=memory)
     pieces = _pieces(space, inner >= 0)
     work = [math.prod(piece.lengths) / piece.parts for piece in pieces]
     results = ordered(partial(_search, space, inner, judge), pieces, executor)
@@ -265,11 +271,14 @@ def census(space: Space, executor: Executor | None = None) -> tuple[int, float]:
 def listing(space: Space, executor: Executor | None = None) -> tuple[Array, Array | None]:
     """The bits of every admissible assignment; and their probabilities, unless all are equal."""
     size = 8 * math.prod(space.shape)
-    most = unlog(space.layout.log_count) * (count_tables(space.layout) if space.layout.kinds else 1)
-    if most * size > 1e8:
-        most = census(space, executor)[0] if space.rule else most
-        job = f"Listing {most:.3g} assignments"
-        afford(job, "Count them or sample from them instead.", memory=most * (2 * size + 24))
+    logged = space.layout.log_count + bool(space.layout.kinds) * math.log(
+        count_tables(space.layout)
+    )
+    if logged + math.log(size) > 18:
+        logged = math.log(census(space, executor)[0] or 1) if space.rule else logged
+        afford(
+            f"Listing {_about(logged)} assignments", _SAMPLE, memory=unlog(logged) * (2 * size + 24)
+        )
     parts, chances = [np.zeros((0, *space.shape), np.uint64)], [0.0]
     for piece, _, judged in survey(space, -1, partial(_admissible, space), executor):
         parts += judged

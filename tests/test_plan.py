@@ -286,7 +286,10 @@ def test_what_a_plan_cannot_hold_is_refused():
     class Own(rr.Mahalanobis):
         pass
 
-    for design in rr.Design(4, arms={(0, 1): 2, "b": 2}), rr.Design(UNITS, balance=Own("x", accept=1)):
+    for design in (
+        rr.Design(4, arms={(0, 1): 2, "b": 2}),
+        rr.Design(UNITS, balance=Own("x", accept=1)),
+    ):
         allocation = rr.assign(design, rng=1)
         with pytest.raises(TypeError, match="cannot hold"):
             plan_text(allocation.design, allocation.item_arms, 1)

@@ -146,5 +146,7 @@ def test_the_report_in_a_browser(tmp_path):
     assert headings == ["Design", "Balance", "Diagnosis", "Methods, for a protocol", "Result"]
     assert len(widths) == 3 and min(widths) > 300
     assert all(typed in text for typed in [column[:-1], *arms])
-    love = ElementTree.fromstring(b64decode(re.search('base64,([^"]*)', path.read_text("utf-8"))[1]))
+    love = ElementTree.fromstring(
+        b64decode(re.search('base64,([^"]*)', path.read_text("utf-8"))[1])
+    )
     assert column[:-1] in "".join(love.itertext())
