@@ -312,7 +312,10 @@ def run_test(
         design, allocation, outcome, data=data, adjust=list(adjust) or None, rng=seed, **options
     )
     lines, values = _worded(result, level)
-    lines += [f"The outcome is adjusted for {series(adjust, 12)}."] * bool(adjust)
+    levels = {n: f"{n} ({data[n].nunique()} levels)" for n in data if data[n].dtype == "category"}
+    lines += [f"It is adjusted for {series((levels.get(n, n) for n in adjust), 12)}."] * bool(
+        adjust
+    )
     lines.append(f"It uses {plural(len(data), 'row')} of {path.name}, and seed {seed}.")
     if report is not None:
         text = with_section(report, allocation, result_section(result, lines))

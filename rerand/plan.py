@@ -193,12 +193,14 @@ def _redraw(plan: dict[str, Any], executor: Executor | None) -> list[str]:
 
 
 def _tables(plan: dict[str, Any]) -> tuple[Any, Any]:
-    """The plan's units, and its allocation as `Allocation.to_frame` gives it."""
+    """The plan's units, and the columns of `Allocation.to_frame` that say who got what."""
     part = plan["design"]
     units = read_columns(plan["units"]).reindex(range(len(plan["allocation"])))
     names = [name for name in units if name in (part["id"], *part["blocks"], part["clusters"])]
     arm = "assigned_arm" if "arm" in names else "arm"
-    return units, units[names].assign(**{arm: plan["allocation"]})
+    return units, units[names if part["id"] is None else [part["id"]]].assign(
+        **{arm: plan["allocation"]}
+    )
 
 # %% ../nbs/reporting/12_plan.ipynb #16b8d6e9
 def verify(

@@ -327,10 +327,17 @@ _AMOUNT = r"[-+(]?(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d[\d.,'’ \xa0]*(?
 
 
 def check_spelling(cells: pd.Series) -> None:
-    """Refuse levels that differ only in letter case, spacing or a final full stop."""
+    """Refuse levels that differ only in letter case, unseen characters or a final full stop."""
     levels = cells.dropna().drop_duplicates()
-    twins = levels[levels.map(lambda level: _key(level).rstrip(".")).duplicated()]
-    _refuse(twins, "also appears with another letter case or punctuation. Spell it one way")
+    unseen = r"\x1b\[[\d;]*m|[\s\x00-\x1f\x7f\xad\u200b\ufeff]|\.+$"
+    keys = levels.map(lambda level: re.sub(unseen, "", _key(level)))
+    if len(twins := levels[keys.duplicated()]):
+        other = levels[keys == keys[twins.index[0]]].iloc[0]
+        _refuse(
+            twins,
+            f"also appears with another letter case or punctuation, as {other[:40]!r}. "
+            "Spell it one way",
+        )
 
 
 def _typed(raw: pd.Series, decimal: str | None, required: bool) -> pd.Series:

@@ -116,7 +116,7 @@ def test_any_ids_and_reals_are_exact(tmp_path_factory, ids, reals):
 
 
 def test_the_sample_plan_still_opens_and_redraws(tmp_path):
-    fingerprint = "459cf467e2ba0af01ac3b95a8ea7b6bd1ed4f9712cfacd7a808cf37fb02d9825"
+    fingerprint = "c274edfbffe6568f937685b259f4f2dd29c79a49bd4482a0ee77bd4bfbd6143e"
     rr.verify(SAMPLE, rr.dataset("states")[:20], fingerprint=fingerprint)
     rr.verify(SAMPLE, write_csv(rr.dataset("states")[:20], tmp_path / "units.csv"))
     assert rr.load(SAMPLE).design.terms[0].accept == 0.1

@@ -277,3 +277,9 @@ def test_not_available_is_missing_in_a_covariate_and_an_error_in_an_id(tmp_path)
     assert read_table(path, columns=["x"])["x"].isna().tolist() == [True, False]
     with pytest.raises(ValueError, match="row 3, column 'id'.*spreadsheet error"):
         read_table(path, text=["id"])
+
+
+@pytest.mark.parametrize("twin", ["no\trth", "north\0", "\x1b[1mnorth\x1b[0m", "nor\u200bth"])
+def test_an_unseen_character_does_not_make_a_level(read, twin):
+    with pytest.raises(ValueError, match="line 4, column 'area'.*as 'north'"):
+        read(f"{CLEAN.removesuffix('north' + chr(10))}{twin}\n", **NAMED)
