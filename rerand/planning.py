@@ -24,14 +24,15 @@ from .budget import afford, whole
 from .calibration import resolve, space_of
 from .design import Design, check_design
 from .enumeration import census, is_cheap, price
-from .hunt import candidate_seconds, hunt_seconds, rough_share
+from .hunt import TooTight, candidate_seconds, hunt_seconds, rough_share
+from .inference import exact_tails
 from .outcomes import Outcomes, Rows, read_outcomes
 from .power import SMALL, Formula, Rehearsal, least_effect
 from .reference import choose
 from .space import Space
 from .statistics import Difference
 from .streams import Seed, key_from, seed_from
-from .text import Explained
+from .text import Explained, series
 from .trial import Trial, _pair
 from .walk import walk_seconds
 
@@ -75,12 +76,28 @@ def _trials(design: Design, compare: Any, seed: int, executor: Executor | None) 
             raise ValueError("An arm is nearly always empty. Use more units, or larger shares.")
 
 
+def _difference(trial: Trial, outcomes: Outcomes) -> Difference:
+    return Difference(trial, outcomes if trial.redrawn is None else outcomes.among(trial.redrawn))
+
+
 def _seconds(space: Space, method: str, draws: int) -> float:
     if method == "exact":
         return price(space)[0]
     return (walk_seconds if method == "walk" else hunt_seconds)(space, draws)
 
 
+def _afford(draws: int, seconds: float) -> None:
+    remedy = "Leave out the tightest share, ask for fewer draws, or plan from r_squared and sd."
+    afford(f"Rehearsing {draws:,} experiments", remedy, seconds=seconds)
+
+
+def _afford_hunts(design: Design, shares: set[float], draws: int) -> None:
+    """Price a large design's hunts at once, since even its thresholds are slow to find."""
+    if design.layout.items > SMALL and not all(isinstance(t, Limits) for t in design.terms):
+        each = candidate_seconds(space_of(design.at([1.0] * len(design.terms))))
+        _afford(draws, draws * each * sum(1 / share for share in shares))
+
+# %% ../nbs/inference/22_planning.ipynb #7b222674
 def _rehearsals(
     design: Design,
     *,
@@ -100,13 +117,9 @@ def _rehearsals(
             method = "hunt"  # A list would need its probabilities.
         pairs = size**2 * (len(trial.arm) <= SMALL) * (2 + len(trial.arm) / 30) * 1e-8
         seconds = repeats * (_seconds(trial.space, method, size) + pairs) * (not number)
-        remedy = "Leave out the tightest share, ask for fewer draws, or plan from r_squared and sd."
-        afford(f"Rehearsing {draws:,} experiments", remedy, seconds=seconds)
-        statistic = Difference(
-            trial, outcomes if trial.redrawn is None else outcomes.among(trial.redrawn)
-        )
+        _afford(draws, seconds)
         key = key_from(seed, f"rehearsal {number}")
-        made.append(Rehearsal.of(statistic, method, size, alpha, key, executor))
+        made.append(Rehearsal.of(_difference(trial, outcomes), method, size, alpha, key, executor))
     return made
 
 # %% ../nbs/inference/22_planning.ipynb #05749a78
@@ -130,26 +143,32 @@ def _formula(
 TEST_DRAWS = 9999
 
 
-def _costs(design: Design, compare: Any, seed: int, executor: Executor | None) -> dict[str, Any]:
-    space = every = space_of(design)
-    share = census(every)[1] if every.rule and is_cheap(every) else rough_share(every)
-    if len(design.terms) == 1 and not is_cheap(every):
-        share = design.terms[0].accept or share
+def _share(design: Design) -> float:
+    space = space_of(design)
+    if space.rule and is_cheap(space):
+        return census(space)[1]
+    stated = design.terms[0].accept if len(design.terms) == 1 else None
+    return stated or rough_share(space)
+
+
+def _costs(
+    design: Design, outcomes: Outcomes, compare: Any, seed: int, executor: Executor | None
+) -> dict[str, Any]:
+    every, share, tails = space_of(design), _share(design), None
+    space, assigning = every, candidate_seconds(every) / max(share, 1e-300)
     if design.layout.items <= SMALL or design.layout.kinds:
-        space = next(_trials(design, compare, seed, executor)).space
-    method, least = choose(space, TEST_DRAWS, Difference.listable), 1 / (TEST_DRAWS + 1)
+        statistic = _difference(next(_trials(design, compare, seed, executor)), outcomes)
+        space, tails = statistic.trial.space, exact_tails(statistic, 0, "auto")
+    method = "exact" if tails else choose(space, TEST_DRAWS, Difference.listable)
+    least, seconds = 1 / (TEST_DRAWS + 1), _seconds(space, method, TEST_DRAWS)
     if method == "exact":
         least = (1 + (space.mirrored or space.layout.shares is not None)) / census(space)[0]
-    assigning = candidate_seconds(every) / max(share, 1e-300)
-    # A stated share is better known than the hunt's own rough estimate of it.
-    known = method == "hunt" and space is every
-    return {
-        "share": share,
-        "least_pvalue": least,
-        "method": method,
-        "assign_seconds": assigning,
-        "test_seconds": TEST_DRAWS * assigning if known else _seconds(space, method, TEST_DRAWS),
-    }
+    if tails:
+        seconds = 4e-9 * tails.plan(*statistic.scores(0), statistic.noise(0)).work
+    elif method == "hunt" and space is every:
+        seconds = TEST_DRAWS * assigning  # A stated share is surer than the hunt's rough one.
+    costs = {"method": method, "assign_seconds": assigning, "test_seconds": seconds}
+    return {"share": share, "least_pvalue": least, **costs}
 
 # %% ../nbs/inference/22_planning.ipynb #a54dedf3
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -318,6 +337,8 @@ def plan_shares(
     options: dict[str, Any] = {"compare": compare, "alpha": alpha}
     model: Callable[..., Any]
     if outcome is None:
+        items = design.layout.items  # Any continuous outcome would be tested by the same method.
+        seen = Outcomes("", np.arange(items), np.sin(np.arange(items)), None, None, None)
         model = partial(_formula, **_check_formula(design, sd, r_squared), **options)
         source = "The figures come from a large-sample formula."
     else:
@@ -325,13 +346,18 @@ def plan_shares(
         seen = read_outcomes(design, rows, outcome, denominator=denominator, missing=missing)
         if not np.ptp(seen.y if len(seen.y) else [0]) and denominator is None:
             raise ValueError(f"The values of {seen.name} do not vary. Plan on another outcome.")
+        _afford_hunts(design, tried, draws)
         model = partial(
             _rehearsals, outcomes=seen, draws=draws, seed=seed, executor=executor, **options
         )
         source = f"Each row rehearses up to {draws:,} experiments on {seen.name}."
-    records = []
+    records, barren = [], []
     for accept, variant in _variants(design, sorted(tried), outcome is None, executor):
-        models, costs = model(design=variant), _costs(variant, compare, seed, executor)
+        try:
+            models, costs = model(design=variant), _costs(variant, seen, compare, seed, executor)
+        except TooTight:
+            barren.append("the limits" if math.isnan(accept) else f"accept={accept:g}")
+            continue
         gains = _gains(models, power, effect, costs["least_pvalue"] <= alpha)
         records.append({"accept": accept, "share": costs["share"], **gains, **costs})
     frame = pd.DataFrame(records[::-1])
@@ -342,4 +368,5 @@ def plan_shares(
         f"{100 * power:g}% of the time."
     ) + ("" if effect is None else f" The power is for an effect of {effect:g}.")
     cost = f"Seconds are modelled, for one core and a test of {TEST_DRAWS:,} draws."
-    return SharePlan(frame, (detectable, source, cost))
+    empty = [f"No admissible assignment was found under {series(barren[::-1])}."] * bool(barren)
+    return SharePlan(frame, (*empty, detectable, source, cost))

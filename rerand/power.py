@@ -7,6 +7,7 @@ __all__ = ['SMALL', 'Rehearsal', 'Formula', 'least_effect']
 import math
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -99,11 +100,22 @@ class Formula:
         """The variance of the estimate."""
         return self.law.variance
 
+    @cached_property
+    def critical(self) -> float:
+        """The least estimate that is significant."""
+        from scipy.optimize import brentq
+
+        law, sd = self.law, math.sqrt(self.variance)
+
+        def excess(size: float) -> float:
+            residual = law.residual + ((size * sd) ** 2 - law.residual) / self.items
+            return 2 * law._replace(residual=residual).above(size * sd) - self.alpha
+
+        return math.inf if excess(1e3) > 0 else sd * float(brentq(excess, 0, 1e3))
+
     def power(self, effect: float) -> float:
         """The probability of rejecting when every unit has this effect."""
-        widened = self.law._replace(residual=self.law.residual + effect**2 / (self.items - 1))
-        critical = widened.margin(self.alpha)
-        return self.law.above(critical - effect) + self.law.above(critical + effect)
+        return self.law.above(self.critical - effect) + self.law.above(self.critical + effect)
 
 # %% ../nbs/inference/21_power.ipynb #95f3532f
 def least_effect(models: list[Rehearsal] | list[Formula], power: float) -> float:

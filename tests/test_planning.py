@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import rerand as rr
 from rerand.planning import plan_shares
@@ -147,3 +148,28 @@ def test_memory_does_not_grow_with_draws():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         plan_shares(rr.Design(table(100), balance=RULE), rng=1, **options)
+
+
+def test_a_large_design_is_refused_before_it_is_calibrated(monkeypatch):
+    monkeypatch.setattr("rerand.planning.resolve", None)
+    with pytest.raises(rr.TooLarge, match="r_squared and sd"):
+        plan_shares(rr.Design(table(100_000), balance=RULE), "y", shares=[1e-5], rng=1)
+
+
+def test_a_share_that_admits_nothing_is_named_and_the_others_are_kept():
+    design = rr.Design(table(14), balance=RULE & rr.Limits({"y": 0.01}))
+    plan = plan_shares(design, "y", shares=[0.5, 0.0005], rng=1)
+    assert len(plan.frame) == 2 and "under accept=0.0005" in str(plan)
+
+
+@pytest.mark.parametrize(("n", "rule"), [(12, None), (30, None), (30, RULE), (100, RULE)])
+def test_the_method_and_least_pvalue_are_those_of_the_real_test(n, rule):
+    design = rr.Design(table(n), balance=rule)
+    row = plan_shares(design, "y", shares=[0.1], draws=200, rng=1).frame.iloc[-1]
+    result = rr.randomization_test(design, rr.assign(design, rng=1), "y", rng=1)
+    assert (row["method"], row["least_pvalue"]) == (result.method, result.least_pvalue)
+
+
+def test_with_no_rule_the_formula_is_close_to_students():
+    effect = plan_shares(rr.Design(24), sd=1, rng=1).frame["detectable_effect"][0]
+    assert stats.nct.sf(stats.t.isf(0.025, 22), 22, effect * 6**0.5) == pytest.approx(0.8, abs=0.01)
