@@ -409,7 +409,7 @@ def test_ctrl_c_stops_a_long_call():
     try:
         for _ in range(4):
             assert child.stdout.readline() == "started\n"
-            time.sleep(1)
+            time.sleep(0.4)
             child.send_signal(signal.SIGINT)
             assert child.stdout.readline() == "stopped\n"
         assert child.wait(60) == 0
