@@ -30,7 +30,8 @@ def _shown(text: str) -> str:
 
 def _print(answer: Any, as_json: bool) -> None:
     if not as_json:
-        print(_shown("\n".join(answer.lines)))
+        text = "\n".join(answer.lines)
+        print(_shown(text.replace("a larger seconds=", "a larger --seconds in `rerand diagnose`")))
         return
     text = json.dumps(answer.values, default=lambda value: value.tolist())
     print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
@@ -338,7 +339,7 @@ _TERMS = {
     r"\bcompare=\('(.*?)', '(.*?)'\)": r"--compare \1,\2",
     r"\b(denominator|seconds|adjust|compare)=(?=[ ,.])": r"--\1",
     r"Mahalanobis\(\.\.\., ridge=0\.1\)": "--ridge 0.1",
-    r"rerand\.settings\.seconds =": "--max-seconds",
+    r"(rerand\.)?settings\.seconds( =)?": "--max-seconds",
     r"\b([Ss]et) (decimal|encoding|sheet)\b": r"\1 --\2",
     r"ask for it as text|give the column the categorical type": "name it in --categorical",
 }
