@@ -80,7 +80,7 @@ class ErrorLaw(NamedTuple):
         sd = math.sqrt(self.variance)
         return sd and sd * float(brentq(lambda z: 2 * self.above(z * sd) - alpha, 0, 40))
 
-# %% ../nbs/inference/20_asymptotics.ipynb #85dacf7f
+# %% ../nbs/inference/20_asymptotics.ipynb #e00b8704
 FREEDOM = 20  # With fewer residual degrees of freedom in an arm, a normal limit is too narrow.
 
 
@@ -104,7 +104,8 @@ def _fit(y: Array, x: Array, label: Any, adjusted: bool) -> _Fit:
         )
     along = (y - y.mean()) @ left
     free = 1 - 1 / len(y) - np.einsum("ij,ij->i", left, left)
-    squares = (y - y.mean() - left @ along) ** 2 / np.maximum(free, 1e-8)
+    order = 2 if adjusted and x.size else 1
+    squares = (y - y.mean() - left @ along) ** 2 / np.maximum(free, 1e-8) ** order
     squares[free <= 1e-8] = squares[free > 1e-8].mean()  # A perfect fit says nothing of its noise.
     weights = 1 / len(y) - adjusted * (left @ (center @ inverse))
     return _Fit(float(weights @ y), float(weights**2 @ squares), inverse @ along)

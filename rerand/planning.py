@@ -171,12 +171,18 @@ def _costs(
     return {"share": share, "least_pvalue": least, **costs}
 
 # %% ../nbs/inference/22_planning.ipynb #a54dedf3
+def _effect_text(effect: float) -> str:
+    if math.isinf(effect):
+        return "none"
+    return f"{effect:,.0f}" if effect >= 99.95 else f"{effect:#.3g}"
+
+
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "accept": ("accept", "{:g}".format),
     "share": ("share", "{:.2g}".format),
     "variance_reduction": ("variance cut", "{:.0%}".format),
-    "detectable_effect": ("detectable effect", "{:#.3g}".format),
-    "power": ("power", "{:.0%}".format),
+    "detectable_effect": ("detectable effect", _effect_text),
+    "power": ("power", lambda p: ">99%" if p > 0.99 else f"{p:.0%}"),
     "least_pvalue": ("least p", "{:.2g}".format),
     "method": ("test by", str),
     "test_seconds": ("seconds", lambda s: f"{s:,.0f}" if s >= 10 else f"{max(s, 0.001):.1g}"),
@@ -221,8 +227,9 @@ class SharePlan(Explained):
         from rerand.charts import GREY, RED
 
         log = alt.Scale(type="log", reverse=True, nice=False, padding=12)
+        plain = alt.Axis(tickCount=4, grid=False)
         base = alt.Chart(self.frame.replace(np.inf, np.nan), width=250, height=220).encode(
-            x=alt.X("share:Q", title="Share admitted", scale=log, axis=alt.Axis(tickCount=4)),
+            x=alt.X("share:Q", title="Share admitted", scale=log, axis=plain),
             tooltip=[
                 alt.Tooltip(name, title=title, format="" if name == "method" else ".3~g")
                 for name, (title, _) in _COLUMNS.items()
@@ -233,7 +240,12 @@ class SharePlan(Explained):
             y=alt.Y("detectable_effect:Q", title="Least detectable effect")
         )
         cost = base.mark_line(color=GREY, point={"color": GREY}).encode(
-            y=alt.Y("test_seconds:Q", title="Seconds for one test", scale=alt.Scale(type="log"))
+            y=alt.Y(
+                "test_seconds:Q",
+                title="Seconds for one test",
+                scale=alt.Scale(type="log"),
+                axis=plain,
+            )
         )
         caption = (
             "The rule tightens from left to right. Choose a share where the detectable effect "

@@ -60,7 +60,7 @@ def test_no_rule_gives_neymans_interval():
     assert result.method == "Neyman"
 
 
-def test_adjusted_is_the_interacted_regression_with_hc2_errors():
+def test_adjusted_is_the_interacted_regression_with_hc3_errors():
     x, y0, y1 = population(120)
     design = rr.Design(120, balance=rr.Box(x, accept=0.2))
     allocation = rr.assign(design, rng=1)
@@ -68,7 +68,7 @@ def test_adjusted_is_the_interacted_regression_with_hc2_errors():
     y, model = np.where(z, y1, y0), np.c_[z, np.ones(120), x, x * z[:, None]]
     solver = np.linalg.pinv(model)
     hat = model @ solver
-    variance = solver[0] ** 2 @ ((y - hat @ y) ** 2 / (1 - np.diag(hat)))
+    variance = solver[0] ** 2 @ ((y - hat @ y) ** 2 / (1 - np.diag(hat)) ** 2)
     result = average_effect(design, allocation, y, adjusted=True)
     assert (result.estimate, result.standard_error**2) == pytest.approx((solver[0] @ y, variance))
 
