@@ -98,7 +98,9 @@ def _expand(
         gaps = ~finite_cells(values, title, named)
         if (infinite := np.isinf(values)).any():
             raise ValueError(f"{title} is infinite for {named(infinite)}. Correct the value.")
-    if gaps.all() or gaps.any() and missing != "indicator":
+    if gaps.all():
+        raise ValueError(f"{title} is missing for every unit. Fill it in, or leave it out.")
+    if gaps.any() and missing != "indicator":
         raise ValueError(
             f"{title} is missing for {named(gaps)}. Fill it in, or choose a policy: "
             'missing="indicator" in a design, or missing="drop" in a test, puts the mean in the '
