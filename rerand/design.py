@@ -203,6 +203,9 @@ class Design(Explained):
         if not isinstance(arms, Mapping):
             raise TypeError('arms maps labels to sizes, as in {"control": 8, "treated": 8}.')
         _check_labels(list(arms))
+        arms = {
+            x: size.item() if isinstance(size, np.integer) else size for x, size in arms.items()
+        }
         roster = Units.read(units, id, blocks, clusters)
         self._build(roster, arms, _layout(roster, arms, scheme), balance, scheme, missing)
 

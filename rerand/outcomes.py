@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .covariates import as_columns, as_numbers, covariates, finite_cells
+from .covariates import as_array, as_columns, as_numbers, covariates, finite_cells
 from .design import Design
 from .jit import Array
 from .text import one_of, quoted
@@ -65,9 +65,10 @@ class Rows:
         """A column, by name or as values, with one number for each row."""
         if isinstance(given, str):
             return as_numbers(column(self.frame, given), f"Column {given!r}")
-        if np.shape(given) != self.unit.shape:
+        given = as_array(given, f"The {role}")
+        if given.shape != self.unit.shape:
             raise ValueError(
-                f"The {role} has the shape {np.shape(given)}. Give a column's name, or "
+                f"The {role} has the shape {given.shape}. Give a column's name, or "
                 f"{len(self.unit):,} values in the order of the rows."
             )
         return as_numbers(in_row_order(given, self.frame, role, self.key), f"The {role}")

@@ -109,6 +109,7 @@ ARMS = [
     (lambda: rr.Design(99, arms=equal_arms(33)), "2 to 32 arms"),
     (lambda: rr.Design(12, arms=["a", "b"]), "maps labels"),
     (lambda: rr.Design(12, arms={"a": 5, "b": 5}), "add up to 10"),
+    (lambda: rr.Design(12, arms=dict.fromkeys("ab", np.int8(100))), "add up to 200"),
     (lambda: rr.Design(12, arms={"a": 6.0, "b": 6.0}), "add up to 12"),
     (lambda: rr.Design(12, arms={"a": 12, "b": 0}), "'b' has the size 0"),
     (lambda: rr.Design(12, arms={"a": np.nan, "b": 0.5}), "'a' has the size nan"),
@@ -149,6 +150,7 @@ RULES = [
     (lambda: rr.Box([], accept=0.1), "empty"),
     (lambda: rr.Box({"x", "y"}, accept=0.1), "list of names"),
     (lambda: rr.Box(np.array(3), accept=0.1), "list of names"),
+    (lambda: rr.Box(["x", ["y", "z"]], accept=0.1), "uneven lengths"),
     (lambda: rr.Box("x"), "exactly one of"),
     (lambda: rr.Box("x", accept=0.1, tolerance=1), "exactly one of"),
     (lambda: rr.Box("x", accept=0.1, orthonormal="no"), "True or False"),
@@ -169,6 +171,7 @@ RULES = [
 TESTS = [
     (lambda: run([]), "12 values"),
     (lambda: run(None), "12 values"),
+    (lambda: run([[1]] * 11 + [[1, 2]]), "uneven lengths"),
     (lambda: run(Y[:, None]), "12 values"),
     (lambda: run("id"), "not a number"),
     (lambda: run(DATES), "datetime"),
