@@ -19,7 +19,8 @@ from .swapgraph import swap_space
 
 _all_ = ["Diagnosis"]
 
-# %% ../nbs/essays/04_reach.ipynb #9c70258b
+# %% ../nbs/essays/04_reach.ipynb #5df2788b
+#| code-fold: true
 def diagnose(
     design: Design,
     assignment: Any = None,
