@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
 from .budget import settings
@@ -39,6 +39,12 @@ def _lend_a_hand(work: Callable[[Any], Any], pending: deque[list[Any]]) -> None:
             return
 
 
+def _windows(tasks: Iterable[Any]) -> Iterator[int]:
+    """How many tasks to keep on an executor, whose size is unknown, before each result."""
+    most = 256
+    return repeat(most) if isinstance(tasks, list) else chain(range(2, most), repeat(most))
+
+
 def ordered(
     work: Callable[[Task], Value], tasks: Iterable[Task], executor: Executor | None = None
 ) -> Generator[Value, None, None]:
@@ -51,13 +57,12 @@ def ordered(
     if executor is None and (settings.threads < 2 or isinstance(tasks, list) and len(tasks) < 2):
         yield from map(work, tasks)
         return
-    pool, ahead = (
-        (executor, 64) if executor else (_pool(settings.threads - 1), 2 * settings.threads)
-    )
+    pool = executor or _pool(settings.threads - 1)
+    windows = _windows(tasks) if executor else repeat(2 * settings.threads)
     waiting = iter(tasks)
     pending: deque[list[Any]] = deque()  # [future, task], or [None, result] once done here
     try:
-        while True:
+        for ahead in windows:
             pending.extend([pool.submit(work, t), t] for t in islice(waiting, ahead - len(pending)))
             if not pending:
                 return
