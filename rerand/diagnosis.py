@@ -157,7 +157,7 @@ def _advice(d: Diagnosis) -> list[str]:
     if d.verdict == "nearly connected" and d.probe and d.probe.reading in (SPLIT, UNMIXED):
         return [f"The paths exist, but a plain walk is slow to find them, so avoid one. {_SAFE}"]
     if d.verdict in ("connected", "nearly connected"):
-        missed = "" if d.exact else " all but 1% of"
+        missed = "" if d.exact else " nearly all of"
         return [
             f"A plain walk that runs long enough will cover{missed} the set. Nothing need change."
         ]
@@ -220,7 +220,7 @@ def _swap_panel(d: Diagnosis, alt: Any) -> Any:
         alt.Chart(alt.Data(values=rows), height=150)
         .mark_bar()
         .encode(
-            x=alt.X("length:Q", title=title),
+            x=alt.X("length:Q", title=title).axis(tickCount=6),
             y=alt.Y(f"{noun}:N", title=f"Hardest {noun}s to move", sort=None),
             color=alt.condition("datum.length > 1", alt.value(_ORANGE), alt.value(_BLUE)),
             tooltip=[f"{noun}:N", alt.Tooltip("length:Q", format=".2f")],
