@@ -31,6 +31,7 @@ _PUBLIC = {
     "probes": ["explained_share", "separation", "steps_needed", "two_chains"],
     "reach": ["diagnose"],
     "readings": ["TwoChains"],
+    "report": ["methods_paragraph", "write_report"],
     "results": ["RandomizationResult"],
     "sampling": ["Assignments", "admissible_set", "count", "sample"],
     "swapgraph": ["SwapGraph"],
@@ -79,6 +80,8 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from .probes import two_chains as two_chains
     from .reach import diagnose as diagnose
     from .readings import TwoChains as TwoChains
+    from .report import methods_paragraph as methods_paragraph
+    from .report import write_report as write_report
     from .results import RandomizationResult as RandomizationResult
     from .sampling import Assignments as Assignments
     from .sampling import admissible_set as admissible_set

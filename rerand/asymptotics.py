@@ -16,7 +16,7 @@ from .calibration import space_of
 from .design import Design, check_design
 from .jit import Array
 from .outcomes import Rows, read_outcomes
-from .results import _alpha
+from .results import alpha_of
 from .text import Explained, plural, series
 from .trial import Trial
 
@@ -175,7 +175,7 @@ class AverageEffect(Explained):
 
     def confidence_interval(self, level: float | None = None) -> tuple[float, float]:
         """The limits for the average effect, at the result's `level` unless another is given."""
-        margin = self.law.margin(_alpha(self.level if level is None else level))
+        margin = self.law.margin(alpha_of(self.level if level is None else level))
         return self.estimate - margin, self.estimate + margin
 
     def sentences(self) -> list[str]:
@@ -224,7 +224,7 @@ def average_effect(
     missing
         "error", or "drop" to average over the units that have an outcome.
     """
-    _alpha(level)
+    alpha_of(level)
     if not isinstance(adjusted, bool):
         raise TypeError(f"adjusted is True or False, not {adjusted!r}. It uses the rule's columns.")
     rows = Rows.join(check_design(design).roster, data)

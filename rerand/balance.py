@@ -435,9 +435,16 @@ class Limits(Term):
         return series((f"{bound:g} in {name}" for name, bound in self.bounds.items()), 12)
 
     def sentences(self) -> list[str]:
-        return [f"The arms may differ by at most {self.measure()}."]
+        return [f"The arms' means (for a category, counts) may differ by at most {self.measure()}."]
 
     def prepare(self, basis: Basis, layout: Layout) -> Basis:
+        for name, values in zip(basis.names, basis.x.T, strict=True):
+            if self.bounds.get(name, 0) >= 1 and set(np.unique(values)) == {0, 1}:
+                raise ValueError(
+                    f"Column {name!r} holds only 0 and 1, so its means can never differ by more "
+                    f"than {self.bounds[name]:g}. To limit the difference in counts, make it a "
+                    "text or categorical column; to limit proportions, give a bound below 1."
+                )
         # Mean-filling a column adds a marker of its gaps, which is not in the column's units.
         return basis.without((np.array(basis.names) != basis.sources) & ~np.array(basis.levels))
 
@@ -445,7 +452,7 @@ class Limits(Term):
         bounds, levels = np.array([self.bounds[s] for s in basis.sources]), np.array(basis.levels)
         numbers, planned = basis.x[:, ~levels], contrasts.planned()
         hair = 1e-9 * np.ptp(numbers, axis=0) + 4e-16 * np.abs(numbers).max(axis=0) + 1e-300
-        means = planned.rows((numbers - numbers[0]) / (bounds[~levels] + hair))
+        means = planned.rows((numbers - numbers.mean(axis=0)) / (bounds[~levels] + hair))
         # Counts are whole, unless clusters mix levels, so their limit can sit clear of any count.
         marks, most = basis.x[:, levels], bounds[levels]
         most = np.where((marks % 1 == 0).all(axis=0), most // 1 + 0.5, most + 1e-9)

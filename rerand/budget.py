@@ -53,7 +53,7 @@ class Settings:
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "threads":
             value = whole(value, name)
-        elif not isinstance(value, Real) or not value > 0:
+        elif not isinstance(value, Real) or not float(value) > 0:
             raise ValueError(f"settings.{name} must be a number above zero, not {value!r}.")
         object.__setattr__(self, name, value)
 

@@ -26,7 +26,7 @@ from .covariates import column_names
 from .datasets import dataset
 from .design import Design
 from .export import ROW, arm_codes, export_draws
-from .files import _publish, write_file
+from .files import publish, write_file
 from .fisher import randomization_test
 from .options import read_named
 from .plan import load, verify
@@ -81,7 +81,7 @@ def _write_all(folder: Path, writers: Mapping[str, Callable[[Path], Any]], overw
                 write(Path(drafts, name))
             check_free([folder / name for name in writers], overwrite)
             for name in writers:
-                (os.replace if overwrite else _publish)(Path(drafts, name), folder / name)
+                (os.replace if overwrite else publish)(Path(drafts, name), folder / name)
 
 # %% ../nbs/reporting/17_commands.ipynb #4c25587c
 OUTPUTS = "plan.json", "allocation.csv", "report.html"

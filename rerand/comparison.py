@@ -19,13 +19,18 @@ from .covariates import Covariate, as_columns, covariates
 from .design import Design, check_design
 from .jit import Array
 from .text import Explained
+from .units import in_row_order
 
 # %% ../nbs/reporting/13_comparison.ipynb #b78eeca0
 def _columns(design: Design, others: Any) -> Iterator[tuple[Covariate, bool]]:
     """Each covariate once, and whether the rule uses it."""
     roster, seen = design.roster, set()
     groups = [term.columns for term in design.terms]
-    groups += [] if others is None else [as_columns(others)]
+    groups += (
+        []
+        if others is None
+        else [as_columns(in_row_order(others, roster.frame, "table of columns", roster.id))]
+    )
     for number, group in enumerate(groups, 1):
         for each in covariates(group, roster.frame, len(roster), "indicator", roster.named):
             if each.name in seen and not isinstance(group, tuple):

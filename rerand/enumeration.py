@@ -209,7 +209,13 @@ def _search(
     inside, judged = 0, []
     while len(points):
         done, safe, written = _join(
-            points, index, form.edges, form.norms, inner - margin, 1 + margin, pairs
+            points[: 1 + 2**27 // len(long)],
+            index,
+            form.edges,
+            form.norms,
+            inner - margin,
+            1 + margin,
+            pairs,
         )
         if written:
             judged.append(

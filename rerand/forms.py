@@ -148,11 +148,17 @@ class Form:
         """The sum v for each assignment, without the offset."""
         return np.ascontiguousarray(row_sums(bits, self._strips, len(self.offset)))
 
-    def scores(self, bits: Array) -> Array:
-        """The score of each assignment in each term."""
-        out = np.empty((len(bits), len(self.norms)))
-        score_sums(self.sums(bits), self.offset, self.edges, self.norms, out)
+    def scores(self, bits: Array, factors: Array | None = None) -> Array:
+        """The score of each assignment in each term, with its sum multiplied by any `factors`."""
+        sums, offset, out = self.sums(bits), self.offset, np.empty((len(bits), len(self.norms)))
+        if factors is not None:
+            sums, offset = (sums + offset) * factors, 0 * offset
+        score_sums(sums, offset, self.edges, self.norms, out)
         return out
+
+    def passes(self, scores: Array) -> Array:
+        """Which rows of scores are within every bound."""
+        return np.asarray((scores <= self.radii**self.powers).all(axis=1))
 
     def admitted(self, bits: Array) -> Array:
         """The positions of the admissible assignments."""
@@ -164,5 +170,5 @@ class Form:
                 if count < len(bits):
                     places = kept[:count].copy() if places is None else places[kept[:count]]
                     bits = bits.take(kept[:count], axis=0)
-        passed = np.flatnonzero((self.scores(bits) <= self.radii**self.powers).all(axis=1))
+        passed = np.flatnonzero(self.passes(self.scores(bits)))
         return passed if places is None else places[passed]

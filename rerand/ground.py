@@ -8,15 +8,13 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
 from .forms import ABSOLUTE, LARGEST, SQUARES, Form, score_sums
-from .jit import Array, inline, instruction, kernel
+from .jit import Array, inline, kernel
 from .layout import Layout
 from .space import Space
 from .sums import add_strip, strips
-from .vectors import aligned, larger, load, magnitude, total
+from .vectors import aligned, greatest, larger, load, magnitude, total
 
 # %% ../nbs/engines/06b_ground.ipynb #4eaff285
 def _on_grid(rows: Array, offset: Array) -> tuple[Array, Array, Array]:
@@ -61,17 +59,6 @@ class Gauge(NamedTuple):
         return cls(padded, origin, terms, 1 / np.maximum(stride, 1), band)
 
 # %% ../nbs/engines/06b_ground.ipynb #fa6a3f97
-@instruction
-def _greatest(_: Any, vector: Any) -> Any:
-    def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [args[0].type])
-        name = f"llvm.vector.reduce.fmax.v{vector.lanes}f64"
-        function = cgutils.get_or_insert_function(code.module, kind, name)
-        return code.call(function, args, fastmath=["nnan"])
-
-    return vector.dtype(vector), emit
-
-
 @inline
 def shifted(sums: Array, rows: Array, at: tuple[int, int, int, int], column: int) -> Any:
     """Eight of the sums, after two rows are added and two removed; `at` says where they start."""
@@ -97,7 +84,7 @@ def term_gauge(
     for column in range(first + 8, last, 8):
         vector = magnitude(shifted(sums, rows, at, column))
         running = running + vector if norm == ABSOLUTE else larger(running, vector)
-    length = float(total(running) if norm == ABSOLUTE else _greatest(running))
+    length = float(total(running) if norm == ABSOLUTE else greatest(running))
     return length * length
 
 # %% ../nbs/engines/06b_ground.ipynb #a2d49c1f

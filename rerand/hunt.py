@@ -25,9 +25,23 @@ from .workers import ordered, progress
 def candidate_seconds(space: Space) -> float:
     """The estimated seconds to draw one candidate and judge it."""
     width = 0 if space.rule is None else len(space.form.offset)
-    strips = max(1, width / (16 if space.layout.items < 20_000 else 4))
-    blocks = min(len(space.layout.floor), space.layout.items / 8)
-    return 1e-9 * (10 + space.shape[0] * (space.shape[1] * (4 + 4 * strips) + 8 * blocks))
+    layout, (planes, words) = space.layout, space.shape
+    # The largest designs have no screen, and their tables serve few candidates at a time.
+    strips = max(1, width / 16) if layout.items <= 20_000 else 1 + width / 4 * (1 + words / 8000)
+    blocks = min(len(layout.floor), layout.items / 8)
+    seconds = 1e-9 * (10 + planes * (words * (4 + 4 * strips) + 8 * blocks))
+    if width and layout.shares and layout.arms > 2:
+        # Each set of totals needs a form of its own, and few of them stay in the cache.
+        forms = math.prod(
+            max(1, 4 * math.sqrt(layout.items * share)) for share in layout.shares[1:]
+        )
+        missed = max(0, 1 - 1e8 / space.form.rows.nbytes / forms) * min(
+            1, forms / batch_size(space)
+        )
+        seconds += missed * (
+            3e-4 + 2e-8 * space.form.rows.size + 1e-9 * (width * layout.arms / 2) ** 3
+        )
+    return seconds
 
 
 def batch_size(space: Space) -> int:

@@ -139,8 +139,26 @@ class Inference:
         if self.alternative != "two-sided":
             far = estimate - farthest, estimate + farthest
             start = next(filter(accepted, (estimate, *far)), estimate)
-        low, high = (last_where(accepted, start, step, 2 * farthest) for step in (-stride, stride))
-        return low, high
+
+        def limit(step: float) -> float:
+            found = last_where(accepted, start, step, 2 * farthest)
+            while self._erratic and math.isfinite(found):
+                beyond = found + ((found - start) or step) * 2 ** np.arange(3, -12, -0.25)
+                if (again := next(filter(accepted, beyond.tolist()), None)) is None:
+                    break
+                found = last_where(accepted, again, (found - start) / 512 or step, 2 * farthest)
+            return found
+
+        return limit(-stride), limit(stride)
+
+    @property
+    def _erratic(self) -> bool:
+        """Whether the p-value may rise again beyond a limit, so that more effects must be tried."""
+        statistic = self.statistic
+        if not isinstance(statistic, Difference):
+            return True
+        uneven = statistic.trial.weights is not None or statistic.coefficients is None
+        return statistic.outcomes.x is not None or isinstance(statistic, Rank) and uneven
 
     def _afford_bisection(self) -> None:
         statistic, reference = self.statistic, self.reference

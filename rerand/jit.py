@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['Array', 'Word', 'Function', 'U', 'I', 'kernel', 'inline', 'instruction', 'watched', 'popcount', 'lowest',
-           'high_product']
+           'high_product', 'lent']
 
 # %% ../nbs/kernels/00_jit.ipynb #4df63e55
 import hashlib
@@ -106,3 +106,15 @@ def high_product(_: Any, a: Any, b: Any) -> Any:
         return code.trunc(code.lshr(product, wide(64)), ir.IntType(64))
 
     return types.uint64(types.uint64, types.uint64), emit
+
+# %% ../nbs/kernels/00_jit.ipynb #b8fc3c4b
+@instruction
+def lent(_: Any, array: Any) -> Any:
+    """A view of an array that the caller keeps alive, so that no references to it are counted."""
+
+    def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, code, args[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), emit

@@ -33,7 +33,7 @@ from .space import Space
 from .statistics import Difference
 from .streams import Seed, key_from, seed_from
 from .text import Explained, series
-from .trial import Trial, _pair
+from .trial import Trial, arm_pair
 from .walk import walk_seconds
 
 # %% ../nbs/inference/22_planning.ipynb #2e0d5670
@@ -128,7 +128,7 @@ def _formula(
 ) -> list[Formula]:
     layout, sizes = design.layout, np.array(list(design.arms.values()))
     table = layout.table if layout.fixed else np.outer(np.diff(layout.starts), sizes / sizes.sum())
-    table = table[:, _pair(design, compare or design.labels)]
+    table = table[:, arm_pair(design, compare or design.labels)]
     table = table[table.all(axis=1)]
     weights = table.sum(axis=1) / table.sum()
     variance = float(sd**2 * weights**2 @ (1 / table).sum(axis=1))

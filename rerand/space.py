@@ -4,6 +4,7 @@
 __all__ = ['Space', 'ruled', 'between']
 
 # %% ../nbs/engines/00_space.ipynb #98c34ece
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -46,9 +47,14 @@ class Space:
     @property
     def form(self) -> Form:
         """The form; where totals are random, the one for typical totals."""
+        return self.form_at(self._typical)
+
+    @cached_property
+    def _typical(self) -> tuple[int, ...]:
         shares, items = self.layout.shares, self.layout.items
-        typical = [max(1, round(s * items)) for s in shares] if shares else self.layout.table.sum(0)
-        return self.form_at(self.layout.totals or tuple(map(int, typical)))
+        if shares is None:
+            return tuple(self.layout.table.sum(axis=0).tolist())
+        return tuple(max(1, min(round(share * items), items - 1)) for share in shares)
 
     @cached_property
     def mirrored(self) -> bool:
@@ -60,6 +66,33 @@ class Space:
             return True
         lopsided = np.abs(self.form.rows[0].sum(axis=0) + 2 * self.form.offset)
         return bool((lopsided <= TIE / 100 * self.form.spread).all())
+
+    @cached_property
+    def _elasticity(self) -> Array | None:
+        """Under two-arm Bernoulli assignment, the power of 1 / (n0 n1) in each column."""
+        if self.layout.shares is None or self.layout.arms > 2 or self.layout.items < 64:
+            return None
+        n, typical = self.layout.items, self._typical
+        other = (n // 2, n - n // 2) if min(typical) < n / 4 else (1, n - 1)
+        spreads = [np.maximum(self.form_at(totals).spread, 1e-300) for totals in (other, typical)]
+        powers = np.log(spreads[0] / spreads[1]) / math.log(math.prod(typical) / math.prod(other))
+        return np.asarray(np.rint(2 * powers) / 2)
+
+    def _shrinkage(self, bits: Array) -> Array:
+        """Each assignment's n0 n1 as a multiple of the typical one."""
+        totals = arm_totals(bits, self.layout.items)
+        return np.asarray(totals[:, 0] * totals[:, 1] / math.prod(self._typical))
+
+    def _screened(self, bits: Array) -> Array:
+        """The positions that pass the typical form, widened by enough for this batch's totals."""
+        steps = math.ceil(32 * math.log2(self._shrinkage(bits).max(initial=1)))
+        if ("wider", steps) not in self.cache:
+            form, elasticity = self.form, self._elasticity
+            assert elasticity is not None
+            factors = 2 ** (steps / 32 * np.maximum.reduceat(elasticity, form.edges[:-1]))
+            self.cache["wider", steps] = replace(form, bounds=(form.radii * factors) ** form.powers)
+        wider: Form = self.cache["wider", steps]
+        return wider.admitted(bits)
 
     def _groups(self, bits: Array) -> Iterator[tuple[Form, Array]]:
         totals = arm_totals(bits, self.layout.items)
@@ -77,11 +110,24 @@ class Space:
             return np.arange(len(bits))
         if self.layout.totals:
             return self.form.admitted(bits)
+        if self._elasticity is not None:
+            near = (
+                self._screened(bits)
+                if len(bits) > 64 and self.layout.items <= 20_000
+                else np.arange(len(bits))
+            )
+            return near[self.form.passes(self.scores(bits.take(near, axis=0)))]
         kept = [at[form.admitted(bits.take(at, axis=0))] for form, at in self._groups(bits)]
         return np.sort(np.concatenate([np.zeros(0, int), *kept]))
 
     def scores(self, bits: Array) -> Array:
         """The score of each assignment in each term of the rule."""
+        if self.layout.totals:
+            return self.form.scores(bits)
+        if self._elasticity is not None:
+            shrinkage = self._shrinkage(bits)[:, None]
+            scores = self.form.scores(bits, np.where(shrinkage, shrinkage, 1) ** -self._elasticity)
+            return np.where(shrinkage, scores, np.inf)
         scores = np.full((len(bits), len(self.form.norms)), np.inf)
         for form, places in self._groups(bits):
             scores[places] = form.scores(bits[places])

@@ -5,12 +5,11 @@ __all__ = ['PLAIN', 'Moves', 'run_chains', 'step_seconds']
 
 # %% ../nbs/engines/06c_steps.ipynb #4b6db4ab
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .ground import Gauge, Referee, Seats, admits, ground_of, shifted, term_gauge
-from .jit import Array, I, U, high_product, inline, instruction, kernel, lowest
+from .jit import Array, I, U, high_product, inline, kernel, lent, lowest
 from .space import Space
 from .streams import State, next_below, next_word, open_stream
 from .vectors import load, store
@@ -132,18 +131,6 @@ def _mirror(twins: Array, referee: Referee, bits: Array, items: int, state: Stat
     return state
 
 # %% ../nbs/engines/06c_steps.ipynb #9cd1400d
-@instruction
-def _lent(_: Any, array: Any) -> Any:
-    """A view of an array that the caller keeps alive, so that no references to it are counted."""
-
-    def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
-        view = context.make_array(array)(context, code, args[0])
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
-
-    return array(array), emit
-
-# %% ../nbs/engines/06c_steps.ipynb #b77db299
 @kernel
 def _advance(
     seats: Seats,
@@ -157,9 +144,9 @@ def _advance(
     steps: int,
     state: State,
 ) -> tuple[int, int, State]:
-    sides, ends, guide = _lent(seats.sides), _lent(seats.ends), _lent(seats.guide)
-    rows, terms, stiffness = _lent(gauge.rows), _lent(gauge.terms), _lent(gauge.stiffness)
-    bits, order, sums, band = _lent(bits), _lent(order), _lent(sums), _lent(gauge.band)
+    sides, ends, guide = lent(seats.sides), lent(seats.ends), lent(seats.guide)
+    rows, terms, stiffness = lent(gauge.rows), lent(gauge.terms), lent(gauge.stiffness)
+    bits, order, sums, band = lent(bits), lent(order), lent(sums), lent(gauge.band)
     accepted = proposed = level = away = depth = 0
     while steps:
         p, q, a, b, state = _propose(sides, ends, guide, state)

@@ -15,6 +15,7 @@ from .bits import pack, unpack
 from .budget import afford, whole
 from .calibration import space_of
 from .contrasts import Contrasts
+from .covariates import as_columns, as_numbers
 from .design import Design
 from .ground import check_walkable
 from .hunt import hunt
@@ -27,7 +28,7 @@ from .steps import PLAIN, Moves, run_chains, step_seconds
 from .streams import Seed, key_from, seed_from
 from .sums import row_sums, strips
 from .text import Explained, plural
-from .units import column
+from .units import column, in_row_order
 from .workers import progress
 
 # %% ../nbs/engines/06d_swaps.ipynb #3d07ba03
@@ -70,16 +71,13 @@ def chain(
 def read_probes(design: Design, probes: Any) -> Array:
     """Probes as a matrix with one row an item, from columns' names or one row a unit."""
     roster = design.roster
-    probes = [probes] if isinstance(probes, str) else probes
-    if isinstance(probes, list | tuple) and probes and all(isinstance(p, str) for p in probes):
-        probes = np.column_stack([column(roster.frame, name) for name in probes])
-    try:
-        values = np.asarray(probes, float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Probes must be numeric columns ({error}).") from None
-    if values.ndim not in (1, 2) or len(values) != len(design) or not values.size:
+    columns = as_columns(in_row_order(probes, roster.frame, "table of probes", roster.id))
+    if isinstance(columns, tuple):
+        values = np.column_stack(
+            [as_numbers(column(roster.frame, n), f"Probe {n!r}") for n in columns]
+        )
+    elif len(values := columns) != len(design):
         raise ValueError(f"The probes have the shape {values.shape}. Give {len(design):,} rows.")
-    values = values.reshape(len(design), -1)
     if (bad := ~np.isfinite(values).all(axis=1)).any():
         raise ValueError(f"A probe is missing or infinite for {roster.named(bad)}. Fill it in.")
     return np.column_stack([roster.item_means(probe) for probe in values.T])

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['larger', 'equal', 'less', 'Vector', 'load', 'store', 'aligned', 'any_lane', 'gather', 'filled', 'single', 'magnitude',
-           'ones', 'total', 'at_most']
+           'ones', 'total', 'greatest', 'at_most']
 
 # %% ../nbs/kernels/01_vectors.ipynb #94eceda8
 import operator
@@ -188,6 +188,17 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
         lane = args[0].type.element
         return _call(code, "vector.reduce.fadd", vector, lane, lane(0), *args, fastmath=["fast"])
+
+    return vector.dtype(vector), emit
+
+
+@instruction
+def greatest(_: Any, vector: Any) -> Any:
+    """The largest of the lanes, none of which is NaN."""
+
+    def emit(context: Any, code: Any, sig: Any, args: Any) -> Any:
+        lane = args[0].type.element
+        return _call(code, "vector.reduce.fmax", vector, lane, *args, fastmath=["nnan"])
 
     return vector.dtype(vector), emit
 

@@ -19,7 +19,7 @@ from .ground import check_walkable
 from .hunt import batch_size, hunt, hunt_seconds
 from .jit import Array
 from .mixing import effective_size
-from .pilot import Trial, chains_for, pilot, pilot_seconds
+from .pilot import Tryout, chains_for, pilot, pilot_seconds
 from .space import Space
 from .steps import Moves, run_chains, step_seconds
 from .streams import key_from
@@ -37,7 +37,7 @@ def _sized(space: Space, bits: Array) -> Space:
     return space if layout.fixed else space.given(layout.sizes_of(unpack(bits, layout.items)[0]))
 
 
-def _spoke_seconds(space: Space, trial: Trial) -> float:
+def _spoke_seconds(space: Space, trial: Tryout) -> float:
     return (trial.steps * trial.cost + space.layout.items + 50) * step_seconds(space)
 
 
@@ -69,7 +69,7 @@ def _spread(
     return np.concatenate(parts)
 
 
-def _prepare(space: Space, size: int, words: int) -> tuple[Trial, bool, int]:
+def _prepare(space: Space, size: int, words: int) -> tuple[Tryout, bool, int]:
     """The pilot's findings, and the spokes in a task; or a refusal, before the pilot if possible."""
     job, remedy = f"Walking to {plural(size, 'draw')}", "Ask for fewer, or loosen the rule."
     least = size * space.layout.items * step_seconds(space)
@@ -157,7 +157,7 @@ def walk_seconds(space: Space, size: int) -> float:
     if space.rule is None or not space.layout.fixed:
         return math.inf
     hunting = hunt_seconds(space, size)
-    if hunting < 1:
+    if hunting < max(1, 9e-9 * size * space.layout.items):  # Settled without building any tables.
         return math.inf
     least = pilot_seconds(space) + 3 * size * space.layout.items * step_seconds(space)
     if hunting < 3 * least or least > settings.seconds:

@@ -506,7 +506,7 @@ rr.settings.threads = 2
 x = np.random.default_rng(0).normal(size=(1_000_000, 10))
 allocation = rr.assign(rr.Design(len(x), balance=rr.Mahalanobis(x, accept=0.9)), rng=1)
 y = x[:, 0] + (allocation.arms == "treated")
-result = rr.randomization_test(allocation.design, allocation, y, method="hunt", rng=2)
+result = rr.randomization_test(allocation.design, allocation, y, rng=2)
 print(result.draws, result.estimate, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 

@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from fractions import Fraction
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import pandas as pd
 import pytest
-from cases import RULES, SHAPES, both
+from cases import RULES, SHAPES, both, units
 from scipy import stats
 
 import rerand as rr
@@ -142,3 +144,21 @@ def test_a_rule_holds_where_the_screen_is_not_used():
     z = rr.sample(rr.Design(30_000, balance=rr.Box(x, tolerance=0.3)), 20, rng=0).to_numpy()
     standardized = (2.0 * z - 1) @ x / x.std(axis=0, ddof=1) / math.sqrt(30_000)
     assert 0.25 < np.abs(standardized).max() <= 0.3
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1, 0.97])
+@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"none"}))
+def test_one_form_serves_every_bernoulli_total(rule, share):
+    rng = np.random.default_rng(0)
+    table = units("pairs").sample(90, replace=True, random_state=0).assign(x=rng.normal(size=90))
+    balance = reduce(and_, RULES[rule](rr, lambda *names: list(names)))
+    options = {"arms": {0: 1 - share, 1: share}, "scheme": "bernoulli"}
+    space = space_of(rr.Design(table, balance=balance, **options))
+    bits = rr.sample(rr.Design(90, **options), 5000, rng=0).bits
+    treated = np.bitwise_count(bits).sum(axis=(1, 2)).tolist()
+    own = [
+        0 < t < 90 and len(space.form_at((90 - t, t)).admitted(b[None]))
+        for t, b in zip(treated, bits, strict=True)
+    ]
+    assert np.array_equal(space.admitted(bits), np.flatnonzero(own))
+    assert any(own) or "limits" in rule

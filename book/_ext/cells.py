@@ -20,14 +20,17 @@ def statements(code):
         return []
 
 
+def only_imports(code):
+    kinds = {type(node) for node in statements(code)}
+    return bool(kinds) and kinds <= {ast.Import, ast.ImportFrom}
+
+
 def folds(code, docname):
     """Whether a cell that does not say otherwise starts folded."""
     lines = len(code.splitlines())
     if not docname.startswith(ARGUMENTS):
-        return lines > LONG_ELSEWHERE
-    kinds = {type(node) for node in statements(code)}
-    only_imports = bool(kinds) and kinds <= {ast.Import, ast.ImportFrom}
-    return lines > LONG_IN_ARGUMENT or only_imports or bool(re.search(r"\balt\.", code))
+        return lines > LONG_ELSEWHERE or (docname.startswith("nbs/") and only_imports(code))
+    return lines > LONG_IN_ARGUMENT or only_imports(code) or bool(re.search(r"\balt\.", code))
 
 
 def tag(cell, directives, docname):
@@ -47,6 +50,9 @@ def tag(cell, directives, docname):
         names = [node.name for node in statements(cell.source) if isinstance(node, definitions)]
         if names:
             cell.metadata["mystnb"] = {"code_prompt_show": f"Show the code: {', '.join(names)}"}
+        elif only_imports(cell.source):
+            whose = "module's" if "export" in directives else "page's"
+            cell.metadata["mystnb"] = {"code_prompt_show": f"Show the {whose} imports"}
 
 
 def kernel_call(call):
