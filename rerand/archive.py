@@ -16,7 +16,7 @@ import numpy as np
 from . import __version__
 from .balance import Both, Box, Limits, Mahalanobis, Score, Term
 from .candidates import GENERATOR_VERSION
-from .design import Design
+from .design import Design, assemble
 from .jit import Array
 from .layout import Layout
 from .units import Units, as_typed
@@ -145,8 +145,7 @@ def read_design(plan: dict[str, Any]) -> Design:
         fits = np.array_equal(layout.table.sum(axis=1), roster.block_sizes)
         if not fits or layout.arms != len(arms) or layout.table.min() < 0:
             raise ValueError("the arm sizes do not fit the blocks")
-        design = Design.__new__(Design)
-        design._build(roster, arms, layout, **options)
+        design = assemble(roster, arms, layout, **options)
     else:
         design = Design(units, arms=arms, **groups, **options)
     if _write_design(design) != part:

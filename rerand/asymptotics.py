@@ -17,7 +17,7 @@ from .design import Design, check_design
 from .jit import Array
 from .outcomes import Rows, read_outcomes
 from .results import alpha_of
-from .text import Explained, plural, series
+from .text import Explained, plural, series, versus
 from .trial import Trial
 
 # %% ../nbs/inference/20_asymptotics.ipynb #58e68742
@@ -182,7 +182,7 @@ class AverageEffect(Explained):
         low, high = self.confidence_interval()
         lost = series(f"{n:,} in {arm}" for n, arm in zip(self.missing, self.arms, strict=True))
         return [
-            f"The estimated average effect of {self.arms[1]} against {self.arms[0]} on "
+            f"The estimated average effect of {versus(self.arms)} on "
             f"{self.outcome} is {self.estimate:.4g} (standard error {self.standard_error:.3g}).",
             f"The {100 * self.level:g}% interval is {low:.4g} to {high:.4g}, and "
             f"p = {self.pvalue:.2g} (two-sided).",
@@ -247,4 +247,9 @@ def average_effect(
         method = "Li-Ding-Rubin"
     lost = int((arm == 0).sum() - in0.sum()), int((arm == 1).sum() - in1.sum())
     estimate = second.mean - first.mean
+    if estimate and law.variance <= (1e-12 * estimate) ** 2:
+        raise ValueError(
+            f"Within each arm, {seen.name} does not vary, so there is no large-sample standard "
+            "error. Use randomization_test."
+        )
     return AverageEffect(seen.name, trial.labels, estimate, method, level, law, lost)

@@ -158,6 +158,12 @@ class Term(Rule):
         vars(settled)["threshold"] = _number(threshold, self.threshold_name)
         return settled
 
+    def accepting(self, share: float) -> Self:
+        """This rule with another share to accept, and its threshold unsettled."""
+        other = copy.copy(self)
+        vars(other).update(accept=share, threshold=None)
+        return other
+
     @abstractmethod
     def measure(self) -> str:
         """The score in words, with `{}` in place of the columns."""
@@ -269,6 +275,7 @@ class Mahalanobis(Term):
 
     def rows(self, basis: Basis, contrasts: Contrasts) -> tuple[Array, Array, int]:
         centered = within_blocks(basis.x, contrasts.layout)
+        contrasts = contrasts.spanning()
         covariance = contrasts.covariance(centered)
         if self.ridge:
             column = np.arange(len(covariance)) % len(basis.names)

@@ -58,6 +58,7 @@ def _measures(design: Design, arm: Array, x: Array) -> dict[str, Array]:
     centered, sd = within_blocks(x, layout), x.std(axis=0, ddof=1)
     centered[:, np.abs(centered).max(axis=0) <= 1e-13 * sd] = 0
     difference = np.array([each[layout.block, arm] @ centered for each in contrasts.coefficients])
+    difference[np.abs(difference) <= 1e-13 * sd] = 0
     error = np.sqrt(contrasts.covariance(centered, diagonal=True)).reshape(difference.shape)
     earlier, later = np.triu_indices(layout.arms, 1)
     return {

@@ -18,7 +18,7 @@ from .layout import table_ways
 from .proofs import named
 from .ruler import heaviest
 from .space import Space
-from .text import Explained, plural, quoted
+from .text import Explained, plural, quoted, unlogged
 
 # %% ../nbs/connectivity/24_constraint.ipynb #dede3603
 def rare(rate: Array, usual: Array, draws: float) -> Array:
@@ -178,14 +178,10 @@ def measure(design: Design, space: Space, bits: Array, tried: int | None = None)
     return Constraint(design, space, share, size, draws, _chances(space, bits), *pairs)
 
 # %% ../nbs/connectivity/24_constraint.ipynb #cd2c90a1
-def _power(log10: float) -> str:
-    return f"{float(f'{10**log10:.2g}'):,.10g}" if -4 < log10 < 9 else f"10^{log10:.0f}"
-
-
 def _on_size(c: Constraint) -> str:
-    size = f"{c.size:,}" if c.size else f"about {_power(c.log10_size)}"
+    size = f"{c.size:,}" if c.size else f"about {unlogged(c.log10_size)}"
     share = f", {'about ' * bool(c.draws)}{100 * c.share:.2g}% of all" * (c.share < 0.995)
-    least = _power(min(0, math.log10(1 + c.space.mirrored) - c.log10_size))
+    least = unlogged(min(0, math.log10(1 + c.space.mirrored) - c.log10_size))
     return (
         f"The design admits {size} assignment{'s' * (c.size != 1)}{share}, so no two-sided p-value "
         f"can be below {'about ' * (not c.size)}{least}."

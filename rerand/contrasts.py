@@ -4,7 +4,7 @@
 __all__ = ['within_blocks', 'Contrasts']
 
 # %% ../nbs/design/04_contrasts.ipynb #85d91d81
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -28,6 +28,7 @@ class Contrasts:
     layout: Layout
     table: Array
     totals: tuple[int, ...]
+    pairs: int | None = None  # How many of the pairs of arms to keep; all by default.
 
     @classmethod
     def given(cls, layout: Layout, totals: tuple[int, ...]) -> "Contrasts":
@@ -44,11 +45,17 @@ class Contrasts:
         table = np.outer(np.diff(self.layout.starts), self.totals) / self.layout.items
         return Contrasts(self.layout, table, self.totals)
 
+    def spanning(self) -> "Contrasts":
+        """Just the differences from arm 0, if all the others follow from them."""
+        return replace(self, pairs=self.layout.arms - 1) if self.table.all() else self
+
     @cached_property
     def signs(self) -> Array:
         """For each pair of arms, -1 at the earlier arm and +1 at the later."""
         unit = np.eye(self.layout.arms)
-        return np.array([unit[c] - unit[a] for a, c in combinations(range(len(unit)), 2)])
+        return np.array([unit[c] - unit[a] for a, c in combinations(range(len(unit)), 2)])[
+            : self.pairs
+        ]
 
     @cached_property
     def coefficients(self) -> Array:

@@ -79,9 +79,12 @@ class Diagnosis(Explained):
         sizes = [] if self.design.layout.fixed else [sizes_sentence(self.design, self.space)]
         lines = [_HEADLINES[self.verdict], *sizes, *_evidence(self), *_probed(self), *_advice(self)]
         lines += self.constraint.sentences()
-        return lines + [_TOO_TIGHT] * (
-            self.constraint.over_constrained and self.space.rule is not None
-        )
+        if self.space.rule is not None and self.constraint.chances is not None:
+            tight = self.constraint.over_constrained
+            lines.append(
+                _TOO_TIGHT if tight else "By these measures the design is not over-constrained."
+            )
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict and its evidence as data that `json.dumps` accepts."""

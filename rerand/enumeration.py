@@ -19,6 +19,7 @@ from .forms import LARGEST, SQUARES
 from .jit import Array, U, inline, kernel, lowest, popcount
 from .layout import count_all, count_tables, every_table, log_ways, splits, table_ways, ways
 from .space import Space
+from .text import unlogged
 from .vectors import aligned, at_most, filled, larger, load, magnitude
 from .workers import ordered, progress
 
@@ -229,7 +230,7 @@ _SAMPLE = 'Draw from the design instead, with sample or method="hunt".'
 
 
 def _about(log_count: float) -> str:
-    return f"about 10^{log_count / math.log(10):,.0f}"
+    return f"about {unlogged(log_count / math.log(10))}"
 
 
 def survey(

@@ -4,6 +4,7 @@
 __all__ = ['step_down', 'FamilyResult']
 
 # %% ../nbs/inference/09_families.ipynb #9b9ad5d2
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from .jit import Array
 from .reference import Reference, share, toward
 from .results import RandomizationResult
 from .statistics import Replay
-from .text import Explained, plural
+from .text import Explained, plural, series, versus
 
 # %% ../nbs/inference/09_families.ipynb #b131c131
 def _each_pvalue(reference: Reference, replay: Replay, values: Array, alternative: str) -> Array:
@@ -92,7 +93,7 @@ class FamilyResult(Explained, Mapping[str, RandomizationResult]):
 
     def sentences(self) -> list[str]:
         first = next(iter(self.values()))
-        arms = f"{first.arms[1]} against {first.arms[0]}" if len(first.arms) == 2 else "all arms"
+        arms = versus(first.arms) if len(first.arms) == 2 else "all arms"
         sided = first.alternative + ", by absolute value" * (first.alternative == "two-sided")
         lines = [
             f"Tests of {arms} ({sided}), adjusted for {plural(len(self), 'outcome')} by Westfall "
@@ -102,9 +103,9 @@ class FamilyResult(Explained, Mapping[str, RandomizationResult]):
             estimate = "" if np.isnan(result.estimate) else f"estimate {result.estimate:.4g}, "
             adjusted = self.adjusted_pvalues[name]
             lines.append(f"{name}: {estimate}p = {result.pvalue:.4g}, adjusted p = {adjusted:.4g}.")
-        return (
-            lines
-            + first._basis()
-            + first._members()
-            + [line for result in self.values() for line in result._losses()]
-        )
+        lines += first._basis() + first._members()
+        alike = defaultdict(list)
+        for name, result in self.items():
+            if any(lost for lost, _ in result.attrition.values()):
+                alike[tuple(result.attrition.values())].append(name)
+        return lines + [line for n in alike.values() for line in self[n[0]]._losses(series(n, 12))]

@@ -73,13 +73,17 @@ class Rows:
             )
         return as_numbers(in_row_order(given, self.frame, role, self.key), f"The {role}")
 
+    def _is_the_units(self, name: str) -> bool:
+        """Whether a column is to be found among the units and not in the rows."""
+        return self.frame is not None and name not in self.frame and name in self.roster.frame
+
     def covariates(self, adjust: Any, missing: str) -> Array:
         """Covariates for each row: its own where the rows have the column, else its unit's."""
         columns, roster, made = as_columns(adjust), self.roster, []
         if not isinstance(columns, tuple):
             in_row_order(adjust, self.frame, "table in adjust", self.key)
         for part in [(name,) for name in columns] if isinstance(columns, tuple) else [columns]:
-            if not isinstance(part, tuple) or self.frame is None or part[0] in self.frame.columns:
+            if not isinstance(part, tuple) or not self._is_the_units(part[0]):
                 made += [
                     c.values
                     for c in covariates(part, self.frame, len(self.unit), missing, self.named)
@@ -101,13 +105,21 @@ class Outcomes:
     denominator: Array | None
     x: Array | None
     lost: Array | None
+    per: str = ""
+
+    @property
+    def metric(self) -> str:
+        """The outcome's name, with its denominator's if it has one."""
+        return f"{self.name} per {self.per}" if self.per else self.name
 
     def among(self, kept: Array) -> "Outcomes":
         """The members of the items marked in `kept`, with those items numbered afresh."""
         rows, number = kept[self.item], kept.cumsum() - 1
         denominator, x = (None if v is None else v[rows] for v in (self.denominator, self.x))
         lost = None if self.lost is None else self.lost[kept]
-        return Outcomes(self.name, number[self.item[rows]], self.y[rows], denominator, x, lost)
+        return Outcomes(
+            self.name, number[self.item[rows]], self.y[rows], denominator, x, lost, self.per
+        )
 
 
 _DROP = 'Fill it in, or pass missing="drop" to test without the missing outcomes.'
@@ -150,8 +162,13 @@ def read_outcomes(
     policy = "indicator" if missing == "drop" else design.missing
     x = None if adjust is None else rows.covariates(adjust, policy)
     item = roster.item[rows.unit]
+    per = (
+        denominator
+        if isinstance(denominator, str)
+        else "unit of the denominator" * (below is not None)
+    )
     if not gaps.any() and not len(absent):
-        return Outcomes(name, item, y.copy(), below, x, None)
+        return Outcomes(name, item, y.copy(), below, x, None, per)
     lost = np.bincount(np.r_[item[gaps], roster.item[absent]], minlength=design.layout.items)
     below, x = (None if v is None else v[~gaps] for v in (below, x))
-    return Outcomes(name, item[~gaps], y[~gaps], below, x, lost)
+    return Outcomes(name, item[~gaps], y[~gaps], below, x, lost, per)

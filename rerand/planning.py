@@ -4,13 +4,11 @@
 __all__ = ['TEST_DRAWS', 'SharePlan', 'plan_shares']
 
 # %% ../nbs/inference/22_planning.ipynb #bf881a8e
-import copy
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import count, islice
 from numbers import Real
 from typing import Any
@@ -19,10 +17,10 @@ import numpy as np
 
 from .allocation import Allocation, draw
 from .asymptotics import ErrorLaw, chi_square_threshold, has_ball
-from .balance import Limits, Term
+from .balance import Limits
 from .budget import afford, whole
 from .calibration import resolve, space_of
-from .design import Design, check_design
+from .design import Design, check_design, under
 from .enumeration import census, is_cheap, price
 from .hunt import TooTight, candidate_seconds, hunt_seconds, rough_share
 from .inference import exact_tails
@@ -37,13 +35,6 @@ from .trial import Trial, arm_pair
 from .walk import walk_seconds
 
 # %% ../nbs/inference/22_planning.ipynb #2e0d5670
-def _under(design: Design, terms: Sequence[Term]) -> Design:
-    other = copy.copy(design)
-    vars(other)["balance"] = reduce(operator.and_, terms) if terms else None
-    vars(other)["bases"] = design.bases if terms else ()
-    return other
-
-
 def _variants(
     design: Design, shares: list[float], by_formula: bool, executor: Executor | None
 ) -> Iterator[tuple[float, Design]]:
@@ -52,15 +43,16 @@ def _variants(
     if varied is None and design.terms:
         yield math.nan, design
     for share in shares if varied is not None else ():
-        terms = [copy.copy(term) for term in design.terms]
-        vars(terms[varied or 0]).update(accept=share, threshold=None)
-        design = _under(design, terms)
+        terms = [
+            term.accepting(share) if t == varied else term for t, term in enumerate(design.terms)
+        ]
+        design = under(design, terms)
         if by_formula and design.layout.items > SMALL:
             design = design.at([chi_square_threshold(_dimensions(design), share)])
         design = resolve(design, executor=executor)
         if share < 1 or len(terms) > 1:
             yield share, design
-    yield math.nan, _under(design, [])
+    yield math.nan, under(design, [])
 
 
 def _dimensions(design: Design) -> int:

@@ -17,10 +17,11 @@ from .jit import Array
 from .layout import count_all
 from .reference import Reference, is_extreme, share
 from .statistics import Between, Custom
-from .text import Explained, plural, series
+from .text import Explained, plural, series, unlogged, versus
 
 # %% ../nbs/inference/08_results.ipynb #2d2c3e9f
 def alpha_of(level: Any) -> float:
+    """One minus a confidence level, or an error if `level` is not one."""
     if isinstance(level, bool) or not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return 1 - float(level)
@@ -37,7 +38,7 @@ def _same(arm: Array, renamed: bool, bits: Array) -> Array:
 
 
 def _many(number: int) -> str:
-    return f"{number:,}" if number < 10**15 else f"about 10^{math.log10(number):.0f}"
+    return f"{number:,}" if number < 10**15 else f"about {unlogged(math.log10(number))}"
 
 
 class RandomizationResult(Explained):
@@ -131,9 +132,13 @@ class RandomizationResult(Explained):
         """
         return self._inference.interval(alpha_of(level))
 
-    def _finding(self) -> list[str]:
+    @property
+    def _title(self) -> str:
         statistic = self._inference.statistic
-        title = "adjusted " * (statistic.outcomes.x is not None) + statistic.title
+        return "adjusted " * (statistic.outcomes.x is not None) + statistic.title
+
+    def _finding(self) -> list[str]:
+        statistic, title = self._inference.statistic, self._title
         null = (
             f"an effect of {self.effect:g} on every unit"
             if self.effect
@@ -144,7 +149,7 @@ class RandomizationResult(Explained):
                 f"For {self.outcome} in {series(self.arms)}, the {title} is {self.statistic:.4g}."
             )
         else:
-            what = f"{self.arms[1]} against {self.arms[0]} on {self.outcome}"
+            what = f"{versus(self.arms)} on {statistic.outcomes.metric}"
             first = f"The estimated effect of {what} is {self.estimate:.4g}."
         size = {
             "two-sided": "as large in absolute value",
@@ -191,12 +196,12 @@ class RandomizationResult(Explained):
             "units or clusters, and each outcome counts once."
         ]
 
-    def _losses(self) -> list[str]:
+    def _losses(self, names: str = "") -> list[str]:
         if self._inference.statistic.outcomes.lost is None:
             return []
         losses = series((f"{g:,} of {n:,} in {x}" for x, (g, n) in self.attrition.items()), 32)
         return [
-            f"Values of {self.outcome} are missing for {losses}. The test assumes that treatment "
+            f"Values of {names or self.outcome} are missing for {losses}. The test assumes that treatment "
             "does not change who is missing."
         ]
 
@@ -227,7 +232,7 @@ class RandomizationResult(Explained):
         from rerand.charts import null_chart
 
         values, weights = self.null_distribution()
-        title = self._inference.statistic.title
+        title = self._title
         caption = (
             f"The {title} in {len(values):,} assignments of the design, had the effect been "
             f"{self.effect:g}. "
@@ -250,4 +255,6 @@ class RandomizationResult(Explained):
             f"Effects whose p-value is above the dashed line make up the {100 * level:g}% interval, "
             f"from {limits[0]:.4g} to {limits[1]:.4g}."
         )
-        return pvalue_chart(effects, pvalues, 1 - level, f"Effect on {self.outcome}", caption)
+        return pvalue_chart(
+            effects, pvalues, 1 - level, f"Effect on {inference.statistic.outcomes.metric}", caption
+        )

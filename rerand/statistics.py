@@ -310,6 +310,9 @@ class Between(Statistic):
         return self.replay(partial(_between, sums), self.noise(0))
 
 # %% ../nbs/inference/02_statistics.ipynb #13d39255
+_CALL = "statistic(y, z) gets the outcomes y and a batch of assignments z, one a row"
+
+
 def _call(
     function: Callable[[Array, Array], Any], y: Array, item: Array, items: int, bits: Array
 ) -> Array:
@@ -317,11 +320,15 @@ def _call(
     for first in range(0, len(bits), step):
         z = unpack(bits[first : first + step], items).take(item, axis=1).astype(np.int64)
         with np.errstate(invalid="ignore", divide="ignore"):
-            got = np.asarray(function(y.copy(), z), float)
+            try:
+                got = np.asarray(function(y.copy(), z), float)
+            except Exception as error:
+                error.add_note(f"{_CALL}, here with the shape {z.shape}.")
+                raise
         if got.shape != (len(z),):
             raise ValueError(
-                f"statistic(y, z) gets z with the shape {z.shape}, one row an assignment, and must "
-                f"return one number a row, not the shape {got.shape}. Reduce along axis=1."
+                f"{_CALL}, here with the shape {z.shape}. It must return one number a row, not the "
+                f"shape {got.shape}. Reduce along axis=1."
             )
         values[first : first + step] = got
     return values
