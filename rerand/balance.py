@@ -9,7 +9,7 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from numbers import Real
 from types import MappingProxyType
@@ -445,13 +445,13 @@ class Limits(Term):
         return [f"The arms' means (for a category, counts) may differ by at most {self.measure()}."]
 
     def prepare(self, basis: Basis, layout: Layout) -> Basis:
-        for name, values in zip(basis.names, basis.x.T, strict=True):
-            if self.bounds.get(name, 0) >= 1 and set(np.unique(values)) == {0, 1}:
-                raise ValueError(
-                    f"Column {name!r} holds only 0 and 1, so its means can never differ by more "
-                    f"than {self.bounds[name]:g}. To limit the difference in counts, make it a "
-                    "text or categorical column; to limit proportions, give a bound below 1."
-                )
+        spans = zip(basis.names, np.ptp(basis.x, axis=0), strict=True)
+        if idle := [name for name, span in spans if 0 < span <= self.bounds.get(name, 0)]:
+            note = (
+                f"The limit on the mean of {quoted(idle)} is so wide that it rules nothing out. To "
+                "limit counts, make the column text or categorical."
+            )
+            basis = replace(basis, notes=(note,))
         # Mean-filling a column adds a marker of its gaps, which is not in the column's units.
         return basis.without((np.array(basis.names) != basis.sources) & ~np.array(basis.levels))
 

@@ -256,7 +256,7 @@ def test_labels_stay_labels(labels, tmp_path):
     y = 10.0 * (allocation.arms == labels[2])
     result = run(design, allocation.arms, y, compare=labels[1:])
     assert result.estimate == pytest.approx(10) and result.arms == tuple(result.attrition)
-    assert f"{labels[2]} against {labels[1]}" in str(result)
+    assert f"{labels[2]} against {labels[1]}" in str(result).replace("arm ", "")
     for shown in design, allocation, run(design, allocation, y, "f"):
         assert all(str(label) in str(shown) for label in labels)
     later = rr.Design.from_assignment(allocation.to_frame(), "arm", control=labels[0])

@@ -228,7 +228,7 @@ def test_the_result_depends_only_on_the_seed(monkeypatch):
 def test_no_rule_is_connected_at_any_size():
     found = rr.diagnose(rr.Design(10**6))
     assert (found.verdict, found.reach) == ("connected", 1)
-    assert not found.constraint.over_constrained and "10^301" in str(found)
+    assert not found.constraint.over_constrained and "e+301026" in str(found)
     assert rr.diagnose(rr.Design(4)).constraint.least_pvalue == pytest.approx(2 / 6)
 
 

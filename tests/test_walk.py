@@ -390,7 +390,7 @@ def test_every_kind_of_start_gives_the_same_plain_walk():
         (lambda d: rr.sample(tight(200, 0.005), 9, method="walk"), "Loosen the rule"),
         (lambda d: rr.swap_walk(d, 0), "steps must be at least 1"),
         (lambda d: rr.swap_walk(d, 9, start=rr.sample(d, 2)), "Pick one"),
-        (lambda d: rr.swap_walk(d, 9, probes="kind"), "numeric"),
+        (lambda d: rr.swap_walk(d, 9, probes="kind"), "not a number"),
         (lambda d: rr.swap_walk(d, 9, probes=[1, 2]), "Give 12 rows"),
         (lambda d: rr.swap_walk(d, 9, probes=[np.nan] + [1] * 11), "position 0"),
         (lambda d: chain(space_of(d), pack(np.arange(12) < 2, 2), 9, KEY, 0), "admissible"),
