@@ -6,7 +6,7 @@ __all__ = ['words_for', 'pack', 'unpack', 'arm_totals']
 # %% ../nbs/kernels/07_bits.ipynb #efb94df5
 import numpy as np
 
-from .jit import Array
+from .jit import Array, kernel, popcount
 
 # %% ../nbs/kernels/07_bits.ipynb #c0da87f6
 def words_for(items: int) -> int:
@@ -33,7 +33,20 @@ def unpack(bits: Array, items: int) -> Array:
     return arm
 
 
+@kernel
+def _count(bits: Array, items: int, out: Array) -> None:
+    for c in range(len(bits)):
+        rest = items
+        for plane in range(bits.shape[1]):
+            total = 0
+            for w in range(bits.shape[2]):
+                total += popcount(bits[c, plane, w])
+            out[c, plane + 1], rest = total, rest - total
+        out[c, 0] = rest
+
+
 def arm_totals(bits: Array, items: int) -> Array:
     """The number of items in each arm, with the shape (assignments, arms)."""
-    others = np.einsum("apw->ap", np.bitwise_count(bits), dtype=np.int64)
-    return np.column_stack([items - others.sum(axis=1), others])
+    out = np.empty((len(bits), bits.shape[1] + 1), np.int64)
+    _count(bits, items, out)
+    return out

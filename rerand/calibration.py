@@ -87,7 +87,10 @@ def _exact(within: Callable[[float], Space], accept: float, executor: Executor |
     doubt = 4 * math.sqrt(size * accept * (1 - accept)) + 8
     while True:
         below, above = int(size * accept - doubt), int(size * accept + doubt)
-        ceiling = _midway(pilot, np.ones(size), above, space)[1]
+        near = pilot[above : above + 4096]
+        ceiling = _midway(near, np.ones(len(near)), 1, space)[1]
+        if ceiling == math.inf:  # A long run of ties, or the top of the range.
+            ceiling = _midway(pilot, np.ones(size), above, space)[1]
         floor = pilot[below] * (1 - 1e-6) if below > 0 and ceiling < math.inf else 0.0
         bounded = within(ceiling)
         safe, scores, weights = 0.0, [np.zeros(0)], [np.zeros(0)]
@@ -104,7 +107,8 @@ def _exact(within: Callable[[float], Space], accept: float, executor: Executor |
 
 
 def _distinct_scores(space: Space, bits: Array) -> tuple[Array, Array]:
-    values, times = np.unique(_scores_within(space, bits), return_counts=True)
+    scores = space.scores(bits)
+    values, times = np.unique(scores[space.form.passes(scores), 0], return_counts=True)
     return values, times
 
 # %% ../nbs/engines/05_calibration.ipynb #215922f1

@@ -12,7 +12,7 @@ import numpy as np
 
 from .arrangements import arrangements
 from .bits import words_for
-from .jit import Array, U, Word, inline, kernel
+from .jit import Array, U, Word, inline, kernel, lent
 from .layout import Layout, tally, ways
 from .streams import State, next_below, next_uniform, next_word, open_stream
 from .vectors import aligned, any_lane, equal, filled, gather, less, load, ones, store
@@ -65,9 +65,7 @@ def _toss_block(
 
 # %% ../nbs/engines/02_candidates.ipynb #0bbf42a1
 @inline
-def _flip_in_step(
-    lanes: State, tile: Array, plane: int, start: int, size: int, flips: Word, short: Word
-) -> State:
+def _flip_in_step(lanes: State, pool: Array, start: int, size: int, flips: Word) -> State:
     biased = 65536 % size
     while any_lane(flips):
         word, lanes = next_word(lanes)
@@ -77,32 +75,42 @@ def _flip_in_step(
             idle = less(scaled & 65535, biased) | equal(flips, 0)
             bit = (idle + 1) << (place & 63)
             for w in range(start >> 6, ((start + size - 1) >> 6) + 1):
-                at = 16 * (plane * tile.shape[1] + w)
-                bits = load(tile, at, 16)
-                hit = (bits ^ short) & _free(tile, plane, w) & bit & equal(place >> 6, w)
-                store(tile, at, bits ^ hit)
+                bits = load(pool, 16 * w, 16)
+                hit = bits & bit & equal(place >> 6, w)
+                store(pool, 16 * w, bits ^ hit)
                 hits = hits | hit
             flips = flips - ones(hits)
     return lanes
 
 
 @inline
-def _flip_in_turn(
-    state: State, tile: Array, plane: int, start: int, size: int, spare: Array
-) -> State:
-    """`spare` holds each lane's number of flips, and then whether each is short."""
+def _flip_in_turn(state: State, pool: Array, start: int, size: int, each: Array) -> State:
     for lane in range(16):
-        flips, short = spare[lane], spare[16 + lane]
+        flips = each[lane]
         while flips:
             place, state = next_below(state, size)
-            w, place = U((start + place) >> 6), (start + place) & 63
-            pool = tile[U(plane), w, lane] ^ short
-            for earlier in range(plane):
-                pool &= ~tile[earlier, w, lane]
-            hit = (pool >> place) & U(1)
-            tile[U(plane), w, lane] ^= hit << place
-            flips -= hit
+            at, place = U(16 * ((start + place) >> 6) + lane), (start + place) & 63
+            bits = pool[at]
+            pool[at] = bits & ~(U(1) << place)
+            flips -= (bits >> place) & U(1)
     return state
+
+
+@inline
+def _exchange(
+    source: Array,
+    first: int,
+    target: Array,
+    to: int,
+    tile: Array,
+    plane: int,
+    words: range,
+    short: Word,
+) -> None:
+    """Copy an arm's bits to the pool, or back; where the arm is short, the free items' instead."""
+    for w in words:
+        bits = load(source, first + 16 * w, 16) ^ (short & _free(tile, plane, w))
+        store(target, to + 16 * w, bits)
 
 # %% ../nbs/engines/02_candidates.ipynb #f7078c22
 LISTED, IN_STEP, IN_TURN, UNFLIPPED = range(4)
@@ -185,7 +193,7 @@ def _compile(layout: Layout) -> Program:
         np.array(shapes.rows, np.uint64),
         np.array(shapes.coins, np.uint64),
         np.concatenate(shapes.lists),
-        np.array(variants, np.int64),
+        np.array(variants, np.uint64),
         np.array(kind_starts, np.int64),
         np.cumsum(layout.chances),
     )
@@ -216,14 +224,15 @@ def _place_leftovers(
         table = 0
         while table + 1 < len(chances) and uniform >= chances[table]:
             table += 1
-        spare[16 + lane] = table
+        spare[16 + lane] = table * variants.shape[1]
+    patterns, dealt = variants.reshape(-1), variant.reshape(-1)
     for i in range(len(kind_starts)):
         other, lanes = _below(lanes, filled(lanes[0], i + 1 - kind_starts[i]))
-        store(spare, 0, other + kind_starts[i])
+        store(spare, 0, (other + kind_starts[i]) << 4)
         for lane in range(16):
-            j = spare[lane]
-            variant[i, lane] = variant[j, lane]
-            variant[j, lane] = variants[spare[16 + lane], i]
+            j, pattern = spare[lane] + U(lane), patterns[spare[16 + lane] + U(i)]
+            dealt[U(16 * i + lane)] = dealt[j]
+            dealt[j] = pattern
     return state, lanes
 
 
@@ -244,7 +253,12 @@ def _draw(
     key: Array, first_run: int, program: Program, scratch: tuple[Array, ...], out: Array
 ) -> None:
     segments, shapes, coins, lists = program[:4]
-    tile, variant, spare = scratch
+    tile, pool, variant, spare = (
+        lent(scratch[0]),
+        lent(scratch[1]),
+        lent(scratch[2]),
+        lent(scratch[3]),
+    )
     planes, words = len(tile), tile.shape[1]
     state, zero = (U(0), U(0), U(0), U(0)), filled(load(tile, 0, 16), 0)
     lanes = zero, zero, zero, zero
@@ -274,12 +288,16 @@ def _draw(
                 count, lanes = _toss_block(lanes, tile, plane, start, size, coins[at])
                 short = less(count, wanted)
                 flips = ((count - wanted) ^ short) - short
+                if segments[s, 4] == UNFLIPPED:
+                    continue
+                span, at = range(start >> 6, ((start + size - 1) >> 6) + 1), 16 * plane * words
+                _exchange(tile, at, pool, 0, tile, plane, span, short)
                 if segments[s, 4] == IN_STEP:
-                    lanes = _flip_in_step(lanes, tile, plane, start, size, flips, short)
-                elif segments[s, 4] == IN_TURN:
+                    lanes = _flip_in_step(lanes, pool, start, size, flips)
+                else:
                     store(spare, 0, flips)
-                    store(spare, 16, short)
-                    state = _flip_in_turn(state, tile, plane, start, size, spare)
+                    state = _flip_in_turn(state, pool, start, size, spare)
+                _exchange(pool, 0, tile, at, tile, plane, span, short)
         for plane in range(planes):
             for w in range(words):
                 for lane in range(16):
@@ -294,6 +312,7 @@ def candidates(layout: Layout, key: Array, first: int, count: int) -> Array:
     program, shape = layout.cache["program"], (layout.arms - 1, words_for(layout.items))
     out = np.empty((-(-count // 16) * 16, *shape), np.uint64)
     variant = np.empty((len(program.kind_starts), 16), np.uint64)
-    scratch = aligned((*shape, 16), np.uint64), variant, np.empty(64, np.uint64)
+    tiles = aligned((shape[0] + 1, shape[1], 16), np.uint64)
+    scratch = tiles[1:], tiles[0].reshape(-1), variant, np.empty(64, np.uint64)
     _draw(key, first // RUN, program, scratch, out)
     return out[:count]

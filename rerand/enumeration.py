@@ -61,9 +61,11 @@ def _pieces(space: Space, mirrors: bool) -> list[Halves]:
     for table, chance in every_table(space.layout):
         if space.rule is None or table.sum(axis=0).all():
             for halves in _halves(table, chance, mirrors and space.mirrored):
-                parts = min(1 + math.prod(halves.lengths) // 2**32, min(halves.lengths))
+                lengths = halves.lengths
+                parts = min(1 + math.prod(lengths) // 2**32, min(lengths))
                 pieces += [halves._replace(part=part, parts=parts) for part in range(parts)]
-    return pieces
+    # The largest first, so that no thread is left with a long one at the end.
+    return sorted(pieces, key=lambda piece: -math.prod(piece.lengths) / piece.parts)
 
 # %% ../nbs/engines/03_enumeration.ipynb #b10f05bf
 def price(space: Space) -> tuple[float, float]:

@@ -150,9 +150,10 @@ class Form:
 
     def scores(self, bits: Array, factors: Array | None = None) -> Array:
         """The score of each assignment in each term, with its sum multiplied by any `factors`."""
-        sums, offset, out = self.sums(bits), self.offset, np.empty((len(bits), len(self.norms)))
+        sums = row_sums(bits, self._strips, 4 * len(self._strips))
+        offset, out = self.offset, np.empty((len(bits), len(self.norms)))
         if factors is not None:
-            sums, offset = (sums + offset) * factors, 0 * offset
+            sums, offset = (sums[:, : len(offset)] + offset) * factors, 0 * offset
         score_sums(sums, offset, self.edges, self.norms, out)
         return out
 

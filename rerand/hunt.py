@@ -47,7 +47,10 @@ def candidate_seconds(space: Space) -> float:
 def batch_size(space: Space) -> int:
     """How many assignments to handle at a time."""
     words = math.prod(space.shape)
-    return RUN * max(1, min(max(2**11 // words, 64), 512, 2**16 // words))
+    least = (
+        64 if space.rule is None or space.layout.totals else 256
+    )  # Each total has its own tables.
+    return RUN * max(1, min(max(2**11 // words, least), 512, 2**16 // words))
 
 
 def stretches(space: Space, executor: Executor | None, stop: float = math.inf) -> Iterator[range]:
@@ -57,7 +60,9 @@ def stretches(space: Space, executor: Executor | None, stop: float = math.inf) -
         most *= max(1, int(0.1 / (most * candidate_seconds(space))))
     first, length = 0, min(most, 16 * RUN)
     if stop < math.inf:
-        length = min(most, RUN * max(16, math.ceil(stop / RUN / settings.threads)))
+        # Waking a thread costs more than it saves on a job of a fraction of a millisecond.
+        threads = settings.threads if stop * candidate_seconds(space) > 4e-4 else 1
+        length = min(most, RUN * max(16, math.ceil(stop / RUN / threads)))
     while first < stop:
         yield range(first, int(min(first + length, stop)))
         first, length = first + length, min(2 * length, most)

@@ -96,11 +96,15 @@ class Space:
 
     def _groups(self, bits: Array) -> Iterator[tuple[Form, Array]]:
         totals = arm_totals(bits, self.layout.items)
-        code = totals[:, 1]
-        for more in totals.T[2:]:
-            code = np.unique(code * (self.layout.items + 1) + more, return_inverse=True)[1]
+        code = np.zeros(len(bits), np.int64)
+        for total in totals.T[1:] if len(bits) else ():
+            low = total.min()
+            code = code * (total.max() + 1 - low) + (total - low)
+            if code.max() >= 2**16:
+                code = np.unique(code, return_inverse=True)[1]
         order = np.argsort(code.astype(np.min_scalar_type(code.max(initial=0))), kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(code[order])) + 1):
+        sizes = np.bincount(code)
+        for places in np.split(order, sizes[sizes > 0].cumsum()[:-1]):
             if len(places) and totals[places[0]].all():
                 yield self.form_at(tuple(totals[places[0]].tolist())), places
 

@@ -74,5 +74,9 @@ def strip_sums(bits: Array, strip: Array) -> Array:
 
 def row_sums(bits: Array, cut: Array, columns: int) -> Array:
     """For each assignment, the sum of the rows that it selects from a matrix cut by `strips`."""
-    parts = [strip_sums(bits, strip) for strip in cut]
-    return (parts[0] if len(parts) == 1 else np.hstack(parts))[:, :columns]
+    if len(cut) == 1:
+        return strip_sums(bits, cut[0])[:, :columns]
+    # Copied as single 32-byte items, which is several times as fast as number by number.
+    return np.hstack([strip_sums(bits, strip).view("V32") for strip in cut]).view(cut.dtype)[
+        :, :columns
+    ]
