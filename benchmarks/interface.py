@@ -69,7 +69,7 @@ def calls(n, folder):
         "rerand verify": command("verify", plan, file),
         "rerand test": command("test", plan, file, "--outcome", "y"),
         "rerand report": command("report", plan, "--overwrite"),
-        "rerand draws": command("draws", plan, "--draws", "100", "--overwrite"),
+        "rerand draws": command("draws", plan, "--layout", "ri2", "--draws", "100", "--overwrite"),
     }
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -75,6 +74,8 @@ _MOST_SHOWN = 60
 
 
 def _love_plot(frame: pd.DataFrame) -> Any:
+    import altair as alt
+
     rows = frame.assign(pair=frame["arm"].astype(str) + " − " + frame["versus"].astype(str))
     worst = rows.loc[rows["standardized"].abs().sort_values(ascending=False).index]
     names = worst["covariate"].unique()[: min(_MOST_SHOWN, 4000 // rows["pair"].nunique())]
