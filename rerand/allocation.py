@@ -147,6 +147,15 @@ def read_assignment(design: Design, assignment: Any) -> Array:
     elif isinstance(assignment, Allocation):
         arm = arm_numbers(roster, design.labels, _labels_for(design, assignment))
     else:
+        if (
+            isinstance(assignment, str)
+            and roster.frame is not None
+            and assignment not in roster.frame
+        ):
+            raise ValueError(
+                f"The design's units have no column {assignment!r}. The assignment is not read from "
+                "data: pass the Allocation, a column of the units, or a label for each unit."
+            )
         labels = column(roster.frame, assignment) if isinstance(assignment, str) else assignment
         arm = arm_numbers(roster, design.labels, labels)
     table = layout.sizes_of(arm)

@@ -16,6 +16,7 @@ import numpy as np
 from . import __version__
 from .balance import Both, Box, Limits, Mahalanobis, Score, Term
 from .candidates import GENERATOR_VERSION
+from .covariates import is_single
 from .design import Design, assemble
 from .jit import Array
 from .layout import Layout
@@ -38,6 +39,7 @@ def _plain(cell: Any, label: bool) -> Any:
 
 def _write_column(name: Any, values: Any, label: bool) -> dict[str, Any]:
     part = {"name": _plain(name, True)}
+    values = values.astype("float32") if is_single(values) else values
     if values.dtype.name == "category":
         label = True
         levels = [_plain(level, label) for level in values.cat.categories]

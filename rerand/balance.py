@@ -315,7 +315,7 @@ class Box(Term):
     accept
         The share of assignments to keep, in place of `tolerance`.
     orthonormal
-        First apply Gram-Schmidt to the centred columns, in the order given.
+        Bound what each column adds to those before it (Gram-Schmidt), and not the column itself.
     """
 
     orthonormal: bool

@@ -178,13 +178,18 @@ def measure(design: Design, space: Space, bits: Array, tried: int | None = None)
     return Constraint(design, space, share, size, draws, _chances(space, bits), *pairs)
 
 # %% ../nbs/connectivity/24_constraint.ipynb #cd2c90a1
+def _given(c: Constraint) -> str:
+    """Where leftovers make the sizes random, every figure holds for one set of sizes only."""
+    return "" if c.design.layout.fixed else " with these arm sizes"
+
+
 def _on_size(c: Constraint) -> str:
     size = f"{c.size:,}" if c.size else f"about {unlogged(c.log10_size)}"
     share = f", {'about ' * bool(c.draws)}{100 * c.share:.2g}% of all" * (c.share < 0.995)
     least = unlogged(min(0, math.log10(1 + c.space.mirrored) - c.log10_size))
     return (
-        f"The design admits {size} assignment{'s' * (c.size != 1)}{share}, so no two-sided p-value "
-        f"can be below {'about ' * (not c.size)}{least}."
+        f"The design admits {size} assignment{'s' * (c.size != 1)}{_given(c)}{share}, so no "
+        f"two-sided p-value can be below {'about ' * (not c.size)}{least}."
     )
 
 
@@ -197,7 +202,11 @@ def _on_units(c: Constraint, chances: Array) -> list[str]:
         span += (
             f" in {plural(c.draws, 'draw')}, where chance alone spreads it by up to about {noise}"
         )
-    lines = [f"Each {noun}'s probability of arm {quoted(c.design.labels[1:2])} {span}."]
+    lines = [f"Each {noun}'s probability of arm {quoted(c.design.labels[1:2])}{_given(c)} {span}."]
+    if _given(c):
+        lines.append(
+            "Other sizes favour other blocks: before the rule, all have the stated shares."
+        )
     for a in np.flatnonzero(shunned.any(axis=0)):
         who = named(c.design, np.flatnonzero(shunned[:, a]))
         lines.append(

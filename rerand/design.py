@@ -159,10 +159,10 @@ class Design(Explained):
     units
         A pandas or polars data frame with one row a unit, or a number of units.
     arms
-        For each arm's label, a count (an int: the total over blocks, of clusters if there are
-        any) or a share (a float). The first is the reference arm. The default is "control" and
-        "treated", half each. Where shares do not divide a block, leftovers are placed at random so
-        that every unit keeps its probability.
+        A mapping from labels to sizes. An int counts units, or clusters if there are any, across
+        all blocks; a float is a share. Effects are measured against the arm that comes first. Left
+        out, it means equal arms named "control" and "treated". Where shares do not divide a block,
+        leftovers are placed at random so that every unit keeps its probability.
     id
         The column that names each unit. With it, no result depends on the order of the rows.
     blocks
@@ -245,11 +245,11 @@ class Design(Explained):
         scheme: str = "complete",
         missing: str = "error",
     ) -> "Design":
-        """The design of an experiment that has already run.
+        """Reconstruct a design from the arms that were actually assigned.
 
-        The arms and their sizes in each block are read from `column`. With 0 and 1, or booleans,
-        0 is the control; otherwise `control` names it. Under `scheme="bernoulli"` the arms' shares
-        in the column are taken as their probabilities. The other parameters are those of `Design`.
+        Each block keeps the arm sizes that `column` shows. Name the reference arm with `control`,
+        unless the column is 0/1 or boolean. Under `scheme="bernoulli"` the arms' shares in the
+        column are taken as their probabilities. The other parameters are those of `Design`.
         """
         roster = Units.read(units, id, blocks, clusters)
         values = get_column(roster.frame, column)

@@ -55,7 +55,7 @@ def randomization_test(
         on shared draws, with Westfall-Young adjusted p-values.
     data
         A data frame of outcomes, joined to the units on the design's id (or cluster) column.
-        Several rows with one id are that unit's members, and each counts once.
+        An id may repeat, as when a clinic has many patients; every row then counts once.
     statistic
         "difference" in means, "studentized", "rank", "ratio", or "f" for all arms at once. Or a
         function `statistic(y, z)` that gets the outcomes and a batch of assignments, one row of

@@ -30,7 +30,7 @@ def candidate_seconds(space: Space) -> float:
     strips = max(1, width / 16) if layout.items <= 20_000 else 1 + width / 4 * (1 + words / 8000)
     blocks = min(len(layout.floor), layout.items / 8)
     seconds = 1e-9 * (10 + planes * (words * (4 + 4 * strips) + 8 * blocks))
-    if width and layout.shares and layout.arms > 2:
+    if layout.shares and space.many_forms:
         # Each set of totals needs a form of its own, and few of them stay in the cache.
         forms = math.prod(
             max(1, 4 * math.sqrt(layout.items * share)) for share in layout.shares[1:]

@@ -144,7 +144,7 @@ class RandomizationResult(Explained):
             if self.effect
             else "no effect on any unit"
         )
-        if math.isnan(self.estimate):
+        if isinstance(statistic, Custom) or math.isnan(self.estimate):
             first = (
                 f"For {self.outcome} in {series(self.arms)}, the {title} is {self.statistic:.4g}."
             )

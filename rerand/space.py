@@ -26,10 +26,11 @@ class Space:
 
     layout: Layout
     rule: Callable[[tuple[int, ...]], Form] | None = None
+    sliced: bool = False  # Whether the rule also sees arms that this space holds still.
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.layout, self.rule)
+        return type(self), (self.layout, self.rule, self.sliced)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,7 +55,8 @@ class Space:
         shares, items = self.layout.shares, self.layout.items
         if shares is None:
             return tuple(self.layout.table.sum(axis=0).tolist())
-        return tuple(max(1, min(round(share * items), items - 1)) for share in shares)
+        others = [max(1, min(round(share * items), items - 1)) for share in shares[1:]]
+        return max(1, items - sum(others)), *others
 
     @cached_property
     def mirrored(self) -> bool:
@@ -67,10 +69,16 @@ class Space:
         lopsided = np.abs(self.form.rows[0].sum(axis=0) + 2 * self.form.offset)
         return bool((lopsided <= TIE / 100 * self.form.spread).all())
 
+    @property
+    def many_forms(self) -> bool:
+        """Whether this is Bernoulli assignment under a rule that no single form can stand for."""
+        several = self.layout.arms > 2 or self.sliced
+        return self.rule is not None and self.layout.shares is not None and several
+
     @cached_property
     def _elasticity(self) -> Array | None:
         """Under two-arm Bernoulli assignment, the power of 1 / (n0 n1) in each column."""
-        if self.layout.shares is None or self.layout.arms > 2 or self.layout.items < 64:
+        if self.layout.shares is None or self.many_forms or self.layout.items < 64:
             return None
         n, typical = self.layout.items, self._typical
         other = (n // 2, n - n // 2) if min(typical) < n / 4 else (1, n - 1)
@@ -177,4 +185,4 @@ def between(space: Space, arm: Array, pair: tuple[int, int]) -> Space:
         first, second = (space.layout.shares[a] for a in pair)
         shares = first / (first + second), second / (first + second)
     rule = None if space.rule is None else partial(_pair_form, space, arm, pair)
-    return Space(Layout.of(table[table.any(axis=1)], shares), rule)
+    return Space(Layout.of(table[table.any(axis=1)], shares), rule, space.layout.arms > 2)

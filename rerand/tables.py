@@ -24,6 +24,7 @@ from pyarrow import ArrowInvalid  # type: ignore[import-untyped, unused-ignore]
 from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped, unused-ignore]
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
+from .covariates import as_numbers, is_single
 from .files import write_file
 
 # %% ../nbs/reporting/10_tables.ipynb #0f6b1726
@@ -304,9 +305,8 @@ MISSING = ["", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 
 def _numbers(raw: pd.Series, decimal: str | None) -> tuple[pd.Series, pd.Series]:
     """A column as floats, and the text of the cells that are neither numbers nor missing."""
-    if raw.dtype == np.float32:
-        # By way of its shortest decimal, a single-precision 0.1 becomes the 0.1 that was typed.
-        raw = raw.astype(str).astype(float).where(raw % 1 != 0, raw.astype(float))
+    if is_single(raw):
+        raw = pd.Series(as_numbers(raw, ""), raw.index)
     if raw.dtype.kind in "biuf":
         stored = np.ones(len(raw), bool)
     elif isinstance(raw.dtype, pd.StringDtype):

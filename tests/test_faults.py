@@ -532,3 +532,14 @@ def test_counts_are_exact_python_integers():
         (rr.Design(units(16), balance=RULES[0](["x", "w"])), 1288),
     ]:
         assert type(rr.count(design)) is int and rr.count(design) == wanted
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float[pyarrow]"])
+def test_single_precision_keeps_its_ties(dtype, tmp_path):
+    y = pd.Series([0.2, 0.6, 0.6, 0.2, 0.3, 0.1, 0.4, 0.4, 0.1, 0.2, 0.4, 0.1])
+    z, rule = ["treated"] * 6 + ["control"] * 6, rr.Mahalanobis(["y"], accept=0.1)
+    for single in y.astype(dtype), y.to_numpy("float32"):
+        assert rr.randomization_test(rr.Design(12), z, single).pvalue == 604 / 924
+    double, narrow = (rr.Design(v.to_frame("y"), balance=rule) for v in (y, y.astype(dtype)))
+    loaded = rr.load(rr.assign(narrow, rng=0).save(tmp_path / "plan.json")).design
+    assert rr.count(narrow) == rr.count(loaded) == rr.count(double)

@@ -13,8 +13,10 @@ from cases import RULES, SHAPES, both, units
 from scipy import stats
 
 import rerand as rr
+from rerand.bits import pack
 from rerand.calibration import space_of
 from rerand.layout import apportion, count_all, every_table, table_ways
+from rerand.trial import Trial
 
 every_case = pytest.mark.parametrize(("shape", "rule"), [(s, r) for s in SHAPES for r in RULES])
 
@@ -146,19 +148,42 @@ def test_a_rule_holds_where_the_screen_is_not_used():
     assert 0.25 < np.abs(standardized).max() <= 0.3
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1, 0.97])
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"none"}))
-def test_one_form_serves_every_bernoulli_total(rule, share):
+def bernoulli(n, rule, arms):
     rng = np.random.default_rng(0)
-    table = units("pairs").sample(90, replace=True, random_state=0).assign(x=rng.normal(size=90))
-    balance = reduce(and_, RULES[rule](rr, lambda *names: list(names)))
-    options = {"arms": {0: 1 - share, 1: share}, "scheme": "bernoulli"}
-    space = space_of(rr.Design(table, balance=balance, **options))
-    bits = rr.sample(rr.Design(90, **options), 5000, rng=0).bits
-    treated = np.bitwise_count(bits).sum(axis=(1, 2)).tolist()
-    own = [
-        0 < t < 90 and len(space.form_at((90 - t, t)).admitted(b[None]))
-        for t, b in zip(treated, bits, strict=True)
-    ]
-    assert np.array_equal(space.admitted(bits), np.flatnonzero(own))
-    assert any(own) or "limits" in rule
+    table = units("pairs").sample(n, replace=True, random_state=0).assign(x=rng.normal(size=n))
+    balance = (
+        rr.Limits({"x": 0.1})
+        if rule == "limit"
+        else reduce(and_, RULES[rule](rr, lambda *c: list(c)))
+    )
+    return rr.Design(table, arms=dict(enumerate(arms)), balance=balance, scheme="bernoulli")
+
+
+def admitted_one_by_one(space, arms):
+    """The positions that pass the form of their own totals."""
+    totals = [tuple(np.bincount(z, minlength=space.layout.arms).tolist()) for z in arms]
+    bits = pack(arms, space.layout.arms)
+    return [i for i, t in enumerate(totals) if all(t) and len(space.form_at(t).admitted(bits[[i]]))]
+
+
+@pytest.mark.parametrize(("n", "share"), [(90, 0.5), (65, 0.5), (67, 0.5), (65, 0.3), (90, 0.97)])
+@pytest.mark.parametrize("rule", [*list(RULES)[1:], "limit"])
+def test_one_form_serves_every_bernoulli_total(rule, n, share):
+    space = space_of(bernoulli(n, rule, [1 - share, share]))
+    arms = (np.random.default_rng(0).random((3000, n)) < share).astype(np.int8)
+    own = admitted_one_by_one(space, arms)
+    assert space.admitted(pack(arms, 2)).tolist() == own
+    assert own or "limits" in rule
+
+
+@pytest.mark.parametrize("rule", ["limit", "mahalanobis", "l1"])
+@pytest.mark.parametrize("shares", [(0.5, 0.25, 0.25), (0.7, 0.3)])
+def test_two_bernoulli_arms_are_redrawn_under_the_whole_rule(rule, shares):
+    design = bernoulli(150, rule, shares)
+    allocation = rr.assign(design, rng=0)
+    trial = Trial.of(design, allocation, (1, 0))
+    pair = np.random.default_rng(0).random((2000, len(trial.arm))) < trial.space.layout.shares[1]
+    arms = np.tile(allocation.item_arms, (len(pair), 1))
+    arms[:, trial.redrawn] = 1 - pair
+    own = admitted_one_by_one(space_of(design), arms)
+    assert own and trial.space.admitted(pack(pair.astype(np.int8), 2)).tolist() == own
