@@ -117,7 +117,7 @@ def _differ(saved: Any, given: Any, is_file: bool) -> Array:
         return np.asarray((old != new) & ~gaps)
     old, new = (as_numbers(cells, f"Column {saved.name!r}") for cells in (saved, given))
     if saved.dtype.name.lower() == "float32":
-        new = new.astype(np.float32)
+        old, new = old.astype(np.float32), new.astype(np.float32)
     # pandas reads 17 digits, and counts the leading zeros of 0.0001234 among them.
     rounding = 1e-15 * np.abs(old) + 2e-16 * (np.abs(old) >= 1e-4)
     return ~np.isclose(new, old, rtol=0, atol=np.nan_to_num(rounding) * is_file, equal_nan=True)
