@@ -50,7 +50,7 @@ class Basis:
         names, sources, levels = map(tuple, labels[:, ~dropped])
         return Basis(self.x[:, ~dropped], names, sources, levels, self.notes + notes)
 
-
+# %% ../nbs/design/05_balance.ipynb #5bace824
 def _varying(basis: Basis, layout: Layout) -> Basis:
     starts = layout.starts[:-1]
     high, low = np.maximum.reduceat(basis.x, starts), np.minimum.reduceat(basis.x, starts)
@@ -86,7 +86,7 @@ def _factor(value: Any, name: str) -> float:
         raise ValueError(f"{name} must be 0, or between 1e-20 and 1e20, not {value}.")
     return number
 
-
+# %% ../nbs/design/05_balance.ipynb #8802b379
 class Rule(Explained):
     """A balance rule. `a & b` is the rule that both hold."""
 
@@ -106,7 +106,7 @@ class Rule(Explained):
 
 
 class Both(Rule):
-    """Several rules that must all hold. Each `accept` is a share of the unconstrained design."""
+    """Several rules that must all hold. Each `accept` is calibrated as if its rule stood alone."""
 
     _terms: tuple["Term", ...]
 
@@ -220,11 +220,11 @@ def _rank(centered: Array) -> int:
     lengths = np.linalg.svd(centered / np.linalg.norm(centered, axis=0), compute_uv=False)
     return int(np.count_nonzero(lengths > 1e-6 * lengths[0]))
 
-
+# %% ../nbs/design/05_balance.ipynb #459a1bb6
 class Mahalanobis(Term):
     """Keep assignments whose arms are close in Mahalanobis distance.
 
-    With two arms and no blocks the score is M = (n1 n0 / n) d' S^-1 d, where d is the difference
+    With two arms and no blocks the score is `M = (n1 n0 / n) d' S^-1 d`, where d is the difference
     in covariate means and S their covariance. Otherwise it is the same form under the design's own
     covariance of d.
 
@@ -302,7 +302,7 @@ def _orthonormal(basis: Basis) -> Basis:
     stripped = Basis(x, basis.names, basis.sources, basis.levels, basis.notes)
     return stripped.without(np.linalg.norm(x, axis=0) <= 1e-8, "explained by earlier columns")
 
-
+# %% ../nbs/design/05_balance.ipynb #d0b830d2
 class Box(Term):
     """Keep assignments in which every column's arm difference is small.
 
@@ -357,8 +357,8 @@ class Box(Term):
 class Score(Term):
     """Keep assignments with a small weighted sum of standardised differences.
 
-    The score is the sum of w (d / s)^2 for "l2" and of w abs(d / s) for "l1", over the columns and
-    the pairs of arms. d is a difference in means and s the column's standard deviation.
+    The score is the sum of `w (d / s)^2` for "l2" and of `w abs(d / s)` for "l1", over the columns
+    and the pairs of arms. d is a difference in means and s the column's standard deviation.
 
     Parameters
     ----------

@@ -32,7 +32,7 @@ def unpack(bits: Array, items: int) -> Array:
         arm += planes[:, plane] * np.int8(plane + 1)
     return arm
 
-
+# %% ../nbs/kernels/07_bits.ipynb #3882a77b
 @kernel
 def _count(bits: Array, items: int, out: Array) -> None:
     for c in range(len(bits)):

@@ -26,7 +26,7 @@ def whole(value: Any, name: str, least: int = 1) -> int:
         raise TooLarge(f"{name} is far too large. Ask for less.")
     return operator.index(value)
 
-
+# %% ../nbs/kernels/04_budget.ipynb #24e7ee6c
 def _cores() -> int:
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     return int(os.environ.get("NUMBA_NUM_THREADS") or len(usable) or os.cpu_count() or 1)

@@ -127,7 +127,7 @@ class Program(NamedTuple):
     kind_starts: Array  # for each such block, the place of the first block of its kind
     chances: Array  # cumulative
 
-
+# %% ../nbs/engines/02_candidates.ipynb #2d562fdf
 class _Shapes:
     def __init__(self, layout: Layout) -> None:
         self.shares, self.arms = layout.shares, range(1, layout.arms)
@@ -165,7 +165,7 @@ class _Shapes:
         else:
             self.rows += sizes[1:]
 
-
+# %% ../nbs/engines/02_candidates.ipynb #966f3ff6
 def _compile(layout: Layout) -> Program:
     shapes, segments = _Shapes(layout), []
     loose: dict[int, tuple[int, list[tuple[int, ...]]]] = {}
@@ -304,7 +304,7 @@ def _draw(
                     out[U(c + lane), plane, w] = tile[plane, w, lane]
                 store(tile, 16 * (plane * words + w), zero)
 
-
+# %% ../nbs/engines/02_candidates.ipynb #e9696c59
 def candidates(layout: Layout, key: Array, first: int, count: int) -> Array:
     """The bits of `count` candidates from number `first`, which must be a multiple of `RUN`."""
     if "program" not in layout.cache:

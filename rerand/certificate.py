@@ -224,7 +224,7 @@ class Certificate(Explained):
         facts = {name: getattr(self, name) for name in ("targets", "linked", "risk", "bound")}
         return facts | {"swaps": sum(len(path) for _, path in self.tree.values())}
 
-
+# %% ../nbs/connectivity/23_certificate.ipynb #45018787
 def certify(
     design: Design,
     space: Space,

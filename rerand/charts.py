@@ -65,7 +65,7 @@ def null_chart(
     )
     return (bars + mark.mark_rule(strokeWidth=2) + label).properties(description=caption)
 
-
+# %% ../nbs/inference/07_charts.ipynb #42d5d763
 def pvalue_chart(effects: Array, pvalues: Array, alpha: float, title: str, caption: str) -> Any:
     """The p-value against the hypothesised effect, with a line at `alpha`."""
     frame = pd.DataFrame({"effect": effects, "p": pvalues})

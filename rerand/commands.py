@@ -134,7 +134,7 @@ def design_from(
     units = read_named(path, keys=keys, levels=levels, covariates=[*used, *show], **reader or {})
     return Design(units, id=id, blocks=list(blocks), clusters=clusters, balance=rule, **options)
 
-
+# %% ../nbs/reporting/17_commands.ipynb #5d1420b0
 def run_assign(
     design: Design, out: Path, *, seed: Seed, show: Sequence[str], diagnosed: bool, overwrite: bool
 ) -> Answer:

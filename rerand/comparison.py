@@ -172,6 +172,8 @@ def figures(value: float) -> str:
 def balance_table(design: Design, assignment: Any, *, columns: Any = None) -> BalanceTable:
     """Compare the arms of an assignment on the covariates of the design's rule.
 
+    The result prints as a table; `.frame` has every pair of arms, and `.plot()` is the love plot.
+
     Parameters
     ----------
     design
@@ -180,8 +182,6 @@ def balance_table(design: Design, assignment: Any, *, columns: Any = None) -> Ba
         An `Allocation`, the name of a column, or a label for each unit.
     columns
         Other covariates to show: names of the units' columns, or an array with one row a unit.
-
-    The result prints as a table; `.frame` has every pair of arms, and `.plot()` is the love plot.
     """
     arm = read_assignment(check_design(design), assignment)
     if not (chosen := list(_columns(design, columns))):

@@ -161,7 +161,7 @@ class Constraint(Explained):
         ranges = [{"arm": arm, "least": p.min(), "greatest": p.max()} for arm, p in spans]
         return facts | {"probabilities": ranges, "pairs": [pair._asdict() for pair in self.pairs]}
 
-
+# %% ../nbs/connectivity/24_constraint.ipynb #05d515d9
 def unruled(design: Design, space: Space) -> Constraint:
     """The figures of a design that has no rule, which need no draws."""
     size = table_ways(space.layout.table) if space.layout.log_count < 34 else None

@@ -44,7 +44,7 @@ def is_single(values: Any) -> bool:
     """Whether a NumPy or pandas column is in single precision."""
     return str(values.dtype) in ("float32", "Float32", "float[pyarrow]")
 
-
+# %% ../nbs/design/03_covariates.ipynb #04c9d68d
 def as_numbers(values: Any, name: str) -> Array:
     """One column as reals, with NaN for missing cells; an error if a cell is not a number."""
     values = as_array(values, name)
@@ -67,7 +67,7 @@ def as_numbers(values: Any, name: str) -> Array:
         )
     return np.asarray(numbers)
 
-
+# %% ../nbs/design/03_covariates.ipynb #33fdefaa
 def _is_categorical(values: Any, name: str) -> bool:
     import pandas as pd
 
@@ -179,7 +179,7 @@ def column_names(columns: tuple[str, ...] | Array) -> tuple[str, ...]:
         return columns
     return tuple(f"x{j + 1}" for j in range(columns.shape[1]))
 
-
+# %% ../nbs/design/03_covariates.ipynb #0509a6b7
 def covariates(
     columns: tuple[str, ...] | Array,
     frame: Any,

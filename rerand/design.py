@@ -43,7 +43,7 @@ def _check_labels(labels: Sequence[Any]) -> None:
     if len({as_typed(label) for label in labels}) < len(labels):
         raise ValueError(f"The arms {quoted(labels)} look alike. Give each a label of its own.")
 
-
+# %% ../nbs/design/06_design.ipynb #56c16da0
 def _shares(arms: Mapping[Any, float], items: int, noun: str) -> list[Fraction]:
     for label, size in arms.items():
         if isinstance(size, bool) or not isinstance(size, Real):
@@ -66,7 +66,7 @@ def _shares(arms: Mapping[Any, float], items: int, noun: str) -> list[Fraction]:
     near = [Fraction(float(s / total)).limit_denominator(10**7) for s in arms.values()]
     return [share / sum(near) for share in near]
 
-
+# %% ../nbs/design/06_design.ipynb #a9e1fb19
 def _layout(units: Units, arms: Mapping[Any, float], scheme: str) -> Layout:
     items, noun = int(units.block_sizes.sum()), "cluster" if units.clusters else "unit"
     shares = _shares(arms, items, noun)
@@ -105,7 +105,7 @@ def _observed_labels(values: Any, name: str, control: Any) -> list[Any]:
         )
     return [same[0], *(label for label in labels if label != same[0])]
 
-
+# %% ../nbs/design/06_design.ipynb #7ec0241e
 def arm_numbers(units: Units, labels: Sequence[Any], assignment: Any) -> Array:
     """Each item's arm number, from a label for each unit. Refuses strange labels and split clusters."""
     in_row_order(assignment, units.frame, "assignment", units.id)
@@ -150,7 +150,7 @@ def _basis(term: Term, units: Units, layout: Layout, missing: str) -> Basis:
     )
     return term.prepare(basis, layout)
 
-
+# %% ../nbs/design/06_design.ipynb #78eb6e3e
 class Design(Explained):
     """The law that an experiment's assignments are drawn from. It cannot be changed.
 
@@ -311,7 +311,7 @@ class Design(Explained):
             lines += [*term.sentences(), *basis.notes]
         return lines
 
-
+# %% ../nbs/design/06_design.ipynb #db5a9b18
 def assemble(roster: Units, arms: Mapping[Any, float], layout: Layout, **options: Any) -> Design:
     """The design with a layout that is already known. `options` are balance, scheme and missing."""
     design = Design.__new__(Design)

@@ -61,7 +61,7 @@ class Diagnosis(Explained):
 
     @property
     def reach(self) -> float:
-        """The share of the set in its largest component: exact, or a 95% lower bound."""
+        """The largest component's share of the set; unless `exact`, a 95% lower bound on it."""
         if self.exact:
             return 1.0 if self.graph is None else self.graph.reach
         return 0.0 if self.certificate is None else self.certificate.bound
@@ -101,7 +101,7 @@ class Diagnosis(Explained):
         """An Altair chart of the reach, the hardest swaps and each unit's probability."""
         return _chart(self)
 
-
+# %% ../nbs/connectivity/25_diagnosis.ipynb #9d0c812b
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _plain(part) for name, part in value.items()}

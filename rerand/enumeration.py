@@ -55,7 +55,7 @@ def _halves(table: Array, chance: float, mirrored: bool) -> Iterator[Halves]:
                 [*rows[:b], list(left)], [right, *rows[b + 1 :]], cut, totals, each, copies
             )
 
-
+# %% ../nbs/engines/03_enumeration.ipynb #860bc657
 def _pieces(space: Space, mirrors: bool) -> list[Halves]:
     pieces = []
     for table, chance in every_table(space.layout):
@@ -157,7 +157,7 @@ def _gauge(
         worst = larger(worst, score)
     return worst
 
-
+# %% ../nbs/engines/03_enumeration.ipynb #808b4b1c
 @kernel
 def _join(
     points: Array,
@@ -227,7 +227,7 @@ def _search(
         inside, points, short = inside + safe, points[done:], short[done:]
     return inside, judged
 
-
+# %% ../nbs/engines/03_enumeration.ipynb #bc6cb1c2
 _SAMPLE = 'Draw from the design instead, with sample or method="hunt".'
 
 

@@ -39,6 +39,9 @@ def export_draws(
 ) -> Path:
     """Write assignments as a CSV file with one row a unit and one column a draw.
 
+    Cells hold the arms' labels if those are all numbers, and otherwise 0 for the first arm, 1 for
+    the second and so on. Code the treatment variable in the same way.
+
     Parameters
     ----------
     draws
@@ -52,9 +55,6 @@ def export_draws(
         The name of the treatment variable. The draws are named with it: arm1, arm2 and so on.
     overwrite
         Whether to replace an existing file.
-
-    Cells hold the arms' labels if those are all numbers, and otherwise 0 for the first arm, 1 for
-    the second and so on. Code the treatment variable in the same way.
     """
     one_of(layout, "layout", ["ri2", "ritest"])
     if not isinstance(draws, Assignments):

@@ -22,7 +22,7 @@ def swap_graph(
     """List a design's admissible assignments and find which of them swaps can join.
 
     A swap exchanges two units, or whole clusters, of different arms within a block. The answer is
-    exact. The default memory limit holds about 30 million admissible assignments; a larger job is
+    exact. The default memory limit holds about 35 million admissible assignments; a larger job is
     refused at once, and `diagnose` is the tool for it.
 
     Parameters

@@ -43,13 +43,12 @@ def candidate_seconds(space: Space) -> float:
         )
     return seconds
 
-
+# %% ../nbs/engines/04_hunt.ipynb #e899000a
 def batch_size(space: Space) -> int:
     """How many assignments to handle at a time."""
     words = math.prod(space.shape)
-    least = (
-        64 if space.rule is None or space.layout.totals else 256
-    )  # Each total has its own tables.
+    # Random totals need larger batches, since each total has its own tables.
+    least = 64 if space.rule is None or space.layout.totals else 256
     return RUN * max(1, min(max(2**11 // words, least), 512, 2**16 // words))
 
 

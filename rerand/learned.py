@@ -64,16 +64,20 @@ class LearnedProbe(Explained):
     reading
         "split seen", "not mixed", "never moved" or "these probes saw nothing". The last is no
         evidence that the set is connected.
-    statistic, threshold
-        The gap between two starts' chains in standard errors, and the gap that would count.
+    statistic
+        The gap between two starts' chains, in standard errors.
+    threshold
+        The gap that would count.
     control
         The largest such gap between two chains from the same start.
     direction
         The probe: a weight for each item (a unit, or a cluster), with unit length.
     arm
         The number of the arm in which the weights are summed.
-    starts, stuck
-        How many starts there were, and from how many of them no chain moved.
+    starts
+        How many starts there were.
+    stuck
+        From how many of them no chain moved.
     steps
         The length of each chain.
     ids
@@ -174,7 +178,7 @@ def learn_probe(
         Any design but a Bernoulli one. With leftover units, one possible set of arm sizes is used.
     starts
         The number of independent starts. A component with a share s of the set holds none of them
-        with probability (1 - s) ** starts.
+        with probability `(1 - s) ** starts`.
     steps
         The length of each chain; by default 500 for each unit or cluster, and at least 100,000.
     rng

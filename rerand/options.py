@@ -39,7 +39,7 @@ def number(text: str, option: str) -> int | float:
 def _percent(text: str) -> float:
     return float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
 
-
+# %% ../nbs/reporting/16_options.ipynb #302432b0
 def pairs(options: Iterable[str] | None, option: str) -> dict[str, int | float]:
     """The names and numbers of options such as "income=2,age=1"."""
     found = {}

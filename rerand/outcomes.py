@@ -121,7 +121,7 @@ class Outcomes:
             self.name, number[self.item[rows]], self.y[rows], denominator, x, lost, self.per
         )
 
-
+# %% ../nbs/inference/00_outcomes.ipynb #1c6a08bc
 _DROP = 'Fill it in, or pass missing="drop" to test without the missing outcomes.'
 
 

@@ -177,7 +177,7 @@ def _meet(
                 work -= high - low + _steer(ruler, me, pool, rank, i, j, 16 << (luck >> 3), state)
     return True, work
 
-
+# %% ../nbs/connectivity/22_paths.ipynb #38d0d3d2
 def search(
     space: Space, key: Array, effort: int, task: tuple[int, Array, Array]
 ) -> tuple[list[Array | None], int]:

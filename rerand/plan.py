@@ -182,7 +182,7 @@ class Verification(Explained):
         """The result as plain values."""
         return {"verified": True} | asdict(self)
 
-
+# %% ../nbs/reporting/12_plan.ipynb #0f767265
 def _redraw(plan: dict[str, Any], executor: Executor | None) -> list[str]:
     design, seed = read_design(plan), seed_from(int(plan["draw"]["seed"]))
     saved = arm_numbers(design.roster, design.labels, plan["allocation"])

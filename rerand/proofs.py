@@ -85,7 +85,7 @@ def _sound(space: Space, bits: Array) -> bool:
     sized = all((layout.sizes_of(arm) == layout.table).all() for arm in unpack(bits, layout.items))
     return sized and len(space.admitted(bits)) == len(bits)
 
-
+# %% ../nbs/connectivity/21_proofs.ipynb #ed73a685
 @dataclass(frozen=True, eq=False, repr=False)
 class Barrier(Explained):
     """A proof of a split: a group of units whose number in one arm no admissible swap changes.
@@ -157,7 +157,7 @@ class Barrier(Explained):
         facts = {name: getattr(self, name) for name in ("units", "arm", "counts", "frozen", "gap")}
         return {"kind": "barrier", **facts, "witnesses": self.witnesses.to_numpy().tolist()}
 
-
+# %% ../nbs/connectivity/21_proofs.ipynb #b70e6b74
 def find_barrier(design: Design, space: Space, bits: Array) -> Barrier | None:
     """The smallest group whose count differs among these admissible assignments, if there is one."""
     counts, columns = signatures(space, bits)
@@ -277,7 +277,7 @@ class Island(Explained):
         )
         return {"kind": "island", "size": len(self.members), "member": member, "outsider": outsider}
 
-
+# %% ../nbs/connectivity/21_proofs.ipynb #f5177e78
 def island(design: Design, space: Space, members: Array, others: Array) -> Island | None:
     """The proof made of a whole component and the first of `others` outside it, if any is."""
     inside = set(keys(members))

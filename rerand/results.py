@@ -40,7 +40,7 @@ def _same(arm: Array, renamed: bool, bits: Array) -> Array:
 def _many(number: int) -> str:
     return f"{number:,}" if number < 10**15 else f"about {unlogged(math.log10(number))}"
 
-
+# %% ../nbs/inference/08_results.ipynb #d09a645d
 class RandomizationResult(Explained):
     """The result of `randomization_test`.
 

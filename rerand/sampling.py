@@ -106,7 +106,7 @@ def check_room(space: Space) -> None:
             f"randomise among: no test could reach significance. {LOOSEN}"
         )
 
-
+# %% ../nbs/engines/08_sampling.ipynb #e8ccfa3a
 def sample(
     design: Design,
     size: int,

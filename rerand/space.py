@@ -154,7 +154,7 @@ class Space:
             space = self.cache["given"] = Space(Layout.of(table), self.rule)
         return space
 
-
+# %% ../nbs/engines/00_space.ipynb #53fcd68d
 def _form(
     terms: Sequence[Term], bases: Sequence[Basis], layout: Layout, totals: tuple[int, ...]
 ) -> Form:

@@ -58,7 +58,7 @@ class Replay(NamedTuple):
     observed: float
     tolerance: float
 
-
+# %% ../nbs/inference/02_statistics.ipynb #f7cc4ad8
 class Statistic(ABC):
     """A test statistic, bound to one trial's outcomes."""
 
@@ -164,7 +164,7 @@ def _sums_of_scores(strip: Array, offsets: Array, bits: Array) -> Array:
 def _first(function: Callable[[Array], Array], bits: Array) -> Array:
     return function(bits)[:, 0]
 
-
+# %% ../nbs/inference/02_statistics.ipynb #4d3f19a6
 class Difference(Statistic):
     """The difference in weighted means, or in ratios of sums."""
 
@@ -258,7 +258,7 @@ def _studentized(parts: Callable[[Array], Array], bits: Array) -> Array:
     difference, variance = parts(bits).T
     return np.asarray(difference / np.sqrt(variance))
 
-
+# %% ../nbs/inference/02_statistics.ipynb #9aa857d4
 class Studentized(Difference):
     """The difference over its standard error."""
 
@@ -333,7 +333,7 @@ def _call(
         values[first : first + step] = got
     return values
 
-
+# %% ../nbs/inference/02_statistics.ipynb #5687df30
 class Custom(Statistic):
     """A user's function of the outcomes and a batch of assignments."""
 

@@ -62,7 +62,7 @@ def add_strip(bits: Array, strip: Array, out: Array, table: Array) -> None:
                     running = running + part
                 store(out, c * lanes, running)
 
-
+# %% ../nbs/kernels/08_sums.ipynb #443b994e
 def strip_sums(bits: Array, strip: Array) -> Array:
     """The sums of one strip, with the shape (assignments, lanes)."""
     lanes = strip.shape[2]

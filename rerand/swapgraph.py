@@ -150,7 +150,7 @@ class SwapGraph(Explained):
 
     @property
     def expected_degree(self) -> float:
-        """`share` times `swaps`: the mean degree if admissible assignments fell at random."""
+        """The mean degree if admissible assignments fell at random, `share` times `swaps`."""
         return self.share * self.swaps
 
     def mirrors_under(self, first: Any, second: Any) -> tuple[int, ...] | None:

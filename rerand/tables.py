@@ -407,6 +407,10 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, OpenDocument, Parquet or Stata file as a data frame.
 
+    Names match in any letter case, and the frame spells them as the call does. A column that is
+    not asked for is not returned, and its values cannot cause an error. Whatever could be misread
+    raises ValueError with the place, the value and the fix, as does more than 500 MB of data.
+
     Parameters
     ----------
     path
@@ -425,10 +429,6 @@ def read_table(
         The encoding of a text file.
     sheet
         The sheet of a workbook. Needed only when several have the columns.
-
-    Names match in any letter case, and the frame spells them as the call does. A column that is
-    not asked for is not returned, and its values cannot cause an error. Whatever could be misread
-    raises ValueError with the place, the value and the fix, as does more than 500 MB of data.
     """
     if any(isinstance(names, str) for names in (text, numbers, columns)):
         raise TypeError("text, numbers and columns each take a list of names, not one string.")

@@ -135,7 +135,7 @@ def may_be_cheap(layout: Layout, scores: Array, tolerance: float) -> bool:
         and common_step(_from_zero(scores, layout), 4 * tolerance / len(scores)) > 0
     )
 
-
+# %% ../nbs/inference/04_tails.ipynb #81d8c73f
 class Tails:
     """Exact tail probabilities of a sum of scores, over a two-arm layout with fixed sizes."""
 

@@ -31,7 +31,7 @@ def arm_pair(design: Design, compare: Any) -> tuple[int, int]:
         )
     return known.index(named[0]), known.index(named[1])
 
-
+# %% ../nbs/inference/01_trial.ipynb #c355fd9f
 @dataclass(frozen=True, eq=False)
 class Trial:
     """The assignments that a test redraws among, and the one that was observed.

@@ -100,7 +100,7 @@ def _first(groups: Array, rank: Array) -> Array:
     np.minimum.at(first, groups, rank)
     return first
 
-
+# %% ../nbs/design/01_units.ipynb #ce706853
 @dataclass(frozen=True, eq=False)
 class Units:
     """The units of an experiment, grouped into items and blocks.

@@ -180,7 +180,7 @@ def ones(_: Any, vector: Any) -> Any:
     """The number of set bits in each lane."""
     return vector(vector), lambda ctx, code, sig, v: _call(code, "ctpop", vector, v[0].type, v[0])
 
-
+# %% ../nbs/kernels/01_vectors.ipynb #35fa6fa1
 @instruction
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes, added in any order."""

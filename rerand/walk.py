@@ -54,7 +54,7 @@ def _ends(
     bits = run_chains(_sized(own, hub), hub, key, numbers, steps, moves)[0][:, 0]
     return bits if reduce is None else reduce(bits)
 
-
+# %% ../nbs/engines/07b_walk.ipynb #33b7bd82
 def _spread(
     work: Callable[[Spokes], Array], hubs: list[Spokes], stride: int, executor: Executor | None
 ) -> Array:

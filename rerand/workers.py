@@ -44,7 +44,7 @@ def _windows(tasks: Iterable[Any]) -> Iterator[int]:
     most = 256
     return repeat(most) if isinstance(tasks, list) else chain(range(2, most), repeat(most))
 
-
+# %% ../nbs/kernels/05_workers.ipynb #aa930fc7
 def ordered(
     work: Callable[[Task], Value], tasks: Iterable[Task], executor: Executor | None = None
 ) -> Generator[Value, None, None]:
