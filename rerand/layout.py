@@ -186,6 +186,10 @@ def _roundings(fractions: Array) -> Iterator[tuple[Fraction, Array]]:
 # %% ../nbs/design/00_layout.ipynb #123c7b6f
 def apportion(block_sizes: Array, shares: Sequence[Fraction]) -> Layout:
     """The layout that gives every item these probabilities, with sizes as near them as can be."""
+    parts = math.lcm(*(share.denominator for share in shares))
+    if parts <= int(block_sizes[0]) and not (block_sizes % parts).any():
+        each = [share.numerator * (parts // share.denominator) for share in shares]
+        return Layout.of(block_sizes[:, None] // parts * each)
     sizes, size_of = np.unique(block_sizes, return_inverse=True)
     wanted = [[int(size) * share for share in shares] for size in sizes]
     floor = np.array([[math.floor(cell) for cell in row] for row in wanted])[size_of]
@@ -193,11 +197,9 @@ def apportion(block_sizes: Array, shares: Sequence[Fraction]) -> Layout:
     for number, row in enumerate(wanted):
         if any(remainders := tuple(cell % 1 for cell in row)):
             members[remainders].append(np.flatnonzero(size_of == number))
-    if not members:
-        return Layout.of(floor)
     kinds = tuple(np.concatenate(blocks) for blocks in members.values())
     expected = np.array([[len(k) * r for r in rs] for rs, k in zip(members, kinds, strict=True)])
-    tables = min(expected.size, math.lcm(*(share.denominator for share in shares)))
+    tables = min(expected.size, parts)
     afford(
         f"Placing the leftovers of {len(sizes):,} sizes of block in {len(shares)} arms",
         "Use rounder shares, or fewer arms or sizes of block.",
