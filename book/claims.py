@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Status = Literal["reproduced", "differs by the draw", "corrected"]
+Status = Literal["reproduced", "differs by the draw", "corrected", "answered", "new"]
 
 
 @dataclass(frozen=True)

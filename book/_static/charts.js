@@ -23,6 +23,10 @@
     }
     const { column, facet = column, ...encoding } = spec.encoding ?? {};
     if (facet && !encoding.row) rest.encoding = { ...encoding, facet: { ...facet, columns: 1 } };
+    // Level names of categories would run into one another.
+    if (encoding.x?.type === "nominal" && encoding.x.axis?.labelAngle === 0) {
+      encoding.x.axis.labelAngle = -45;
+    }
     if (spec.layer) rest.layer = spec.layer.map((layer) => stack(layer, width));
     return { ...rest, width: Math.min(width, Number(spec.width) || WIDTH) };
   }
