@@ -18,6 +18,7 @@ from numba.extending import models, overload, register_model
 from .jit import Array, instruction
 
 # %% ../nbs/kernels/01_vectors.ipynb #c53bc932
+#| output: false
 class Vector(types.Type):
     """The numba type of `lanes` numbers held in registers."""
 
