@@ -132,9 +132,9 @@ def _expand(
         raise ValueError(f"{title} is missing for every unit. Fill it in, or leave it out.")
     if gaps.any() and missing != "indicator":
         raise ValueError(
-            f"{title} is missing for {named(gaps)}. Fill it in, or choose a policy: "
-            'missing="indicator" in a design, or missing="drop" in a test, puts the mean in the '
-            "gaps and adds a column that marks them."
+            f"{title} is missing for {named(gaps)}. Fill it in, or give the design "
+            'missing="indicator", which puts the mean in the gaps and adds a column that marks '
+            'them. (In a test, missing="drop" does the same for the columns in adjust.)'
         )
     if categorical:
         if len(levels) == len(codes) > 20:

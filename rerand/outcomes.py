@@ -110,7 +110,7 @@ class Outcomes:
     @property
     def metric(self) -> str:
         """The outcome's name, with its denominator's if it has one."""
-        return f"{self.name} per {self.per}" if self.per else self.name
+        return f"the ratio of {self.name} to {self.per}" if self.per else self.name
 
     def among(self, kept: Array) -> "Outcomes":
         """The members of the items marked in `kept`, with those items numbered afresh."""
@@ -162,11 +162,7 @@ def read_outcomes(
     policy = "indicator" if missing == "drop" else design.missing
     x = None if adjust is None else rows.covariates(adjust, policy)
     item = roster.item[rows.unit]
-    per = (
-        denominator
-        if isinstance(denominator, str)
-        else "unit of the denominator" * (below is not None)
-    )
+    per = denominator if isinstance(denominator, str) else "its denominator" * (below is not None)
     if not gaps.any() and not len(absent):
         return Outcomes(name, item, y.copy(), below, x, None, per)
     lost = np.bincount(np.r_[item[gaps], roster.item[absent]], minlength=design.layout.items)
