@@ -43,7 +43,7 @@ def _midway(scores: Array, weights: Array, wanted: float, space: Space) -> tuple
 # %% ../nbs/engines/05_calibration.ipynb #156a734b
 def _scores_within(space: Space, bits: Array) -> Array:
     if np.isfinite(space.form.bounds[0]):
-        bits = bits.take(space.admitted(bits), axis=0)
+        bits = space.keep(bits)
     return space.scores(bits)[:, 0]
 
 

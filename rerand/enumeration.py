@@ -256,10 +256,6 @@ def survey(
             yield piece, inside, judged
 
 # %% ../nbs/engines/03_enumeration.ipynb #34a3e576
-def _admissible(space: Space, bits: Array) -> Array:
-    return bits if space.rule is None else bits.take(space.admitted(bits), axis=0)
-
-
 def _how_many(space: Space, bits: Array) -> int:
     return len(space.admitted(bits))
 
@@ -289,7 +285,7 @@ def listing(space: Space, executor: Executor | None = None) -> tuple[Array, Arra
             f"Listing {_about(logged)} assignments", _SAMPLE, memory=unlog(logged) * (2 * size + 24)
         )
     parts, chances = [np.zeros((0, *space.shape), np.uint64)], [0.0]
-    for piece, _, judged in survey(space, -1, partial(_admissible, space), executor):
+    for piece, _, judged in survey(space, -1, space.keep, executor):
         parts += judged
         chances += [piece.chance] * len(judged)
     bits, lengths = np.concatenate(parts), [len(part) for part in parts]

@@ -24,7 +24,7 @@ from .constraint import measure
 from .design import Design
 from .diagnosis import Diagnosis
 from .enumeration import census, is_cheap
-from .hunt import LOOSEN, TooTight, candidate_seconds
+from .hunt import candidate_seconds, nothing_passes
 from .jit import Array
 from .learned import learned_probe
 from .proofs import Barrier, Island, find_barrier, find_island, island
@@ -42,8 +42,7 @@ def by_listing(
         return None
     size = census(space, executor)[0]
     if not size:
-        which = "" if design.layout.fixed else f" {sizes_sentence(design, space)}"
-        raise TooTight(f"No assignment passes the balance rule.{which} {LOOSEN}")
+        raise nothing_passes("" if design.layout.fixed else sizes_sentence(design, space))
     if size * space.layout.items * space.shape[0] > min(1e6 * seconds, settings.memory / 8):
         return None
     graph = SwapGraph.of(design, space, executor)

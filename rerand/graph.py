@@ -9,7 +9,7 @@ from typing import Any
 
 from .components import swap_count
 from .design import Design
-from .hunt import LOOSEN, TooTight
+from .hunt import nothing_passes
 from .swapgraph import SwapGraph, admissible_share, sizes_sentence, swap_space
 
 # %% ../nbs/essays/02_size.ipynb #3be6f351
@@ -39,8 +39,7 @@ def swap_graph(
     space = swap_space(design, assignment, executor)
     graph = SwapGraph.of(design, space, executor)
     if not len(graph):
-        which = "" if design.layout.fixed else f" {sizes_sentence(design, space)}"
-        raise TooTight(f"No assignment passes the balance rule.{which} {LOOSEN}")
+        raise nothing_passes("" if design.layout.fixed else sizes_sentence(design, space))
     return graph
 
 # %% ../nbs/essays/02_size.ipynb #241dd131

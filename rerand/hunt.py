@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['LOOSEN', 'candidate_seconds', 'batch_size', 'stretches', 'over_candidates', 'rough_share', 'hunt_seconds', 'TooTight',
-           'hunt']
+           'nothing_passes', 'hunt']
 
 # %% ../nbs/engines/04_hunt.ipynb #219a7381
 import math
@@ -16,6 +16,7 @@ import numpy as np
 from .budget import afford, settings
 from .candidates import RUN, candidates
 from .enumeration import census, is_cheap
+from .forms import MOST_SCREENED
 from .jit import Array
 from .space import Space
 from .streams import key_from
@@ -27,7 +28,9 @@ def candidate_seconds(space: Space) -> float:
     width = 0 if space.rule is None else len(space.form.offset)
     layout, (planes, words) = space.layout, space.shape
     # The largest designs have no screen, and their tables serve few candidates at a time.
-    strips = max(1, width / 16) if layout.items <= 20_000 else 1 + width / 4 * (1 + words / 8000)
+    strips = (
+        max(1, width / 16) if layout.items <= MOST_SCREENED else 1 + width / 4 * (1 + words / 8000)
+    )
     blocks = min(len(layout.floor), layout.items / 8)
     seconds = 1e-9 * (10 + planes * (words * (4 + 4 * strips) + 8 * blocks))
     if layout.shares and space.many_forms:
@@ -85,8 +88,7 @@ def rough_share(space: Space) -> float:
         return 1.0
     if "share" not in space.cache:
         size = int(np.clip(0.02 / candidate_seconds(space), 256, 16_384))
-        scores = over_candidates(space, key_from(0, "pilot"), space.scores, range(size))
-        gauge = np.sort((scores ** (1 / space.form.powers) / space.form.radii).max(axis=1))
+        gauge = np.sort(over_candidates(space, key_from(0, "pilot"), space.lengths, range(size)))
         low, high = 8, size // 50 + 32
         share = np.mean(gauge <= 1)
         if 1 < gauge[low] < gauge[high] / (1 + 1e-6) < math.inf:
@@ -108,6 +110,13 @@ class TooTight(ValueError):
 LOOSEN = "Loosen the rule: raise accept, the threshold or the limits, or balance fewer columns."
 
 
+def nothing_passes(detail: str = "") -> TooTight:
+    """The error for a rule that is known to admit no assignment."""
+    return TooTight(
+        " ".join(filter(None, ["No assignment passes the balance rule.", detail, LOOSEN]))
+    )
+
+
 def _check_prospects(space: Space, size: int, found: int, tried: int) -> None:
     each = candidate_seconds(space)
     if tried * each < 0.5:
@@ -116,7 +125,7 @@ def _check_prospects(space: Space, size: int, found: int, tried: int) -> None:
     if not found and is_cheap(space, 2):
         share = census(space)[1]
         if not share:
-            raise TooTight(f"No assignment passes the balance rule. {LOOSEN}")
+            raise nothing_passes()
     elif not found and tried * each > 2:
         expected = rough_share(space) * tried
         if not 0 < expected < 30 + 2000 / (tried * each) ** 2:
@@ -130,8 +139,7 @@ def _check_prospects(space: Space, size: int, found: int, tried: int) -> None:
 
 # %% ../nbs/engines/04_hunt.ipynb #e8aca328
 def _keep(space: Space, reduce: Callable[[Array], Array] | None, bits: Array) -> Array:
-    if space.rule is not None:
-        bits = bits.take(space.admitted(bits), axis=0)
+    bits = space.keep(bits)
     return bits if reduce is None else reduce(bits)
 
 

@@ -22,12 +22,6 @@ from .streams import key_from
 from .workers import ordered
 
 # %% ../nbs/engines/07a_pilot.ipynb #84b23596
-def _lengths(space: Space, bits: Array) -> Array:
-    """The factor by which the rule would have to be widened to admit each assignment."""
-    form = space.form
-    return np.asarray((form.scores(bits) ** (1 / form.powers) / form.radii).max(axis=1))
-
-
 def _widened(form: Form, factor: float, totals: tuple[int, ...]) -> Form:
     return replace(form, bounds=(form.radii * factor) ** form.powers)
 
@@ -41,7 +35,7 @@ def anneal(space: Space, size: int, key: Array) -> Array:
     thin, factor, stalls = 8 + space.layout.items // 64, math.inf, 0
     allowance = size * (2**16 + 64 * space.layout.items)
     for stage in range(1, 100):
-        lengths = _lengths(space, bits)
+        lengths = space.lengths(bits)
         before, factor = factor, np.sort(lengths)[size * 9 // 10]
         stalls += factor > 0.97 * before
         if factor <= 1 or stalls > 5 or allowance < 0:
@@ -51,9 +45,9 @@ def anneal(space: Space, size: int, key: Array) -> Array:
         kept = bits[lengths <= factor]
         met, _, proposed = run_chains(looser, kept, key, numbers, thin << stalls, moves, 16)
         allowance -= proposed
-        best = _lengths(space, met.reshape(-1, *space.shape)).reshape(size, -1).argmin(axis=1)
+        best = space.lengths(met.reshape(-1, *space.shape)).reshape(size, -1).argmin(axis=1)
         bits = met[np.arange(size), best]
-    return bits.take(space.admitted(bits), axis=0)
+    return space.keep(bits)
 
 # %% ../nbs/engines/07a_pilot.ipynb #4d7b314d
 Chains = tuple[Array, Array]  # Each chain's arm numbers at its start, and at its end.

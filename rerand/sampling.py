@@ -16,7 +16,7 @@ from .budget import afford, whole
 from .calibration import space_of
 from .design import Design
 from .enumeration import census, is_cheap, listing, price
-from .hunt import LOOSEN, TooTight, hunt, hunt_seconds
+from .hunt import LOOSEN, TooTight, hunt, hunt_seconds, nothing_passes
 from .jit import Array
 from .space import Space
 from .streams import Seed, key_from
@@ -88,7 +88,7 @@ def admissible_set(design: Design, *, executor: Executor | None = None) -> Assig
     """Every admissible assignment of a design. A set too large to hold is refused at once."""
     bits, probabilities = listing(space_of(design, executor), executor)
     if not len(bits):
-        raise TooTight(f"No assignment passes the balance rule. {LOOSEN}")
+        raise nothing_passes()
     return Assignments(design, bits, "exact", probabilities)
 
 # %% ../nbs/engines/08_sampling.ipynb #a0e1d0c4
@@ -99,7 +99,7 @@ def check_room(space: Space) -> None:
     left, table = census(space)[0], space.layout.table
     relabelings = math.factorial(table.shape[1]) if (table == table[:, :1]).all() else 1
     if not left:
-        raise TooTight(f"No assignment passes the balance rule. {LOOSEN}")
+        raise nothing_passes()
     if left <= max(2, relabelings):
         raise TooTight(
             f"The balance rule leaves only {plural(left, 'assignment')}, which is too few to "

@@ -15,7 +15,7 @@ import numpy as np
 from .balance import Basis, Term
 from .bits import arm_totals, words_for
 from .contrasts import Contrasts
-from .forms import TIE, Form
+from .forms import MOST_SCREENED, TIE, Form
 from .jit import Array
 from .layout import Layout
 
@@ -40,9 +40,11 @@ class Space:
     def form_at(self, totals: tuple[int, ...]) -> Form:
         """The form for assignments with these arm totals."""
         assert self.rule is not None
-        form: Form = self.cache.get(totals) or self.rule(totals)
-        if not self.cache or len(self.cache) * form.rows.nbytes < 1e8:
-            self.cache[totals] = form
+        forms: dict[tuple[int, ...], Form] = self.cache.setdefault("forms", {})
+        form = forms.get(totals) or self.rule(totals)
+        # However large they are, keep the two forms of a design with an odd unit.
+        if len(forms) < 2 or len(forms) * form.rows.nbytes < 1e8:
+            forms[totals] = form
         return form
 
     @property
@@ -125,7 +127,7 @@ class Space:
         if self._elasticity is not None:
             near = (
                 self._screened(bits)
-                if len(bits) > 64 and self.layout.items <= 20_000
+                if len(bits) > 64 and self.layout.items <= MOST_SCREENED
                 else np.arange(len(bits))
             )
             return near[self.form.passes(self.scores(bits.take(near, axis=0)))]
@@ -144,6 +146,16 @@ class Space:
         for form, places in self._groups(bits):
             scores[places] = form.scores(bits[places])
         return scores
+
+    def keep(self, bits: Array) -> Array:
+        """The admissible assignments of a batch."""
+        return bits if self.rule is None else bits.take(self.admitted(bits), axis=0)
+
+    def lengths(self, bits: Array) -> Array:
+        """The factor by which the rule would have to be widened to admit each assignment."""
+        return np.asarray(
+            (self.scores(bits) ** (1 / self.form.powers) / self.form.radii).max(axis=1)
+        )
 
     def given(self, table: Array) -> "Space":
         """The assignments that have this size table."""
